@@ -1,0 +1,1 @@
+"""The content-addressed object store, file names, images, and the derived index."""

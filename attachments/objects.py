@@ -1,0 +1,140 @@
+"""The object store: equal bytes are one read-only file, named by their SHA-256."""
+
+import errno
+import filecmp
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from turnlog import disk
+from turnlog.attachments.names import FILES, ROOT, file_path
+from turnlog.errors import DamageError
+
+CHUNK_BYTES = 4 * 2**20
+
+_NO_HARD_LINKS = {errno.EPERM, errno.EMLINK, errno.EXDEV, errno.ENOTSUP, errno.ENOSYS}
+
+
+class Staged(Struct, frozen=True):
+    """Bytes that are on the disk and hashed, but not yet an object."""
+
+    path: Path
+    id: str
+    size: int
+
+
+class Objects:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._root = home / ROOT
+
+    def path(self, object_id: str) -> Path:
+        digest = object_id.removeprefix("sha256:")
+        return self._root / "file-objects" / digest[:2] / digest
+
+    def pinned(self) -> AbstractContextManager[None]:
+        """While any writer holds this, no object is removed. Whatever removes them must wait."""
+        return disk.locked(self._home / "objects.lock", shared=True)
+
+    @contextmanager
+    def stage(self, chunks: Iterable[bytes]) -> Iterator[Staged]:
+        """Write the chunks to a private file, which is gone afterwards unless published."""
+        with self._staging_file() as path:
+            digest, size = hashlib.sha256(), 0
+            hashing: Future[None] | None = None
+            with disk.writing(self._root), path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
+                for chunk in chunks:
+                    if hashing:
+                        hashing.result()
+                    hashing = hasher.submit(digest.update, chunk)
+                    size += file.write(chunk)
+                file.flush()
+                os.fchmod(file.fileno(), 0o400)
+                os.fsync(file.fileno())
+            yield Staged(path, f"sha256:{digest.hexdigest()}", size)
+
+    def publish(self, staged: Staged) -> None:
+        """Make staged bytes a durable object. They replace a damaged copy of themselves."""
+        path = self.path(staged.id)
+        with disk.writing(self._root):
+            disk.make_folder(path.parent)
+            if not (path.exists() and filecmp.cmp(staged.path, path, shallow=False)):
+                staged.path.replace(path)
+                shutil.rmtree(self._home / file_path(staged.id, ""), ignore_errors=True)
+            disk.sync_folder(path.parent)
+
+    def link(self, object_id: str, name: str) -> Path:
+        """The read-only path at which models see an object under this name, made on demand."""
+        source, link = self.path(object_id), self._home / file_path(object_id, name)
+        if link.exists():
+            return link
+        if not source.exists():
+            raise _missing(object_id)
+        with disk.writing(self._root):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                link.hardlink_to(source)
+            except FileExistsError:
+                pass
+            except OSError as error:
+                if error.errno not in _NO_HARD_LINKS:
+                    raise
+                with self._staging_file() as copy:
+                    shutil.copy(source, copy)
+                    copy.replace(link)
+        return link
+
+    def drop_links(self) -> None:
+        shutil.rmtree(self._home / FILES, ignore_errors=True)
+
+    def size(self, object_id: str) -> int | None:
+        """None if there is no such object."""
+        try:
+            return self.path(object_id).stat().st_size
+        except FileNotFoundError:
+            return None
+
+    def read(self, object_id: str) -> bytes:
+        """An object's bytes, checked against its id."""
+        return b"".join(self.chunks(object_id))
+
+    def chunks(self, object_id: str) -> Iterator[bytes]:
+        """An object's bytes in bounded chunks. Raises at the end if they do not match its id."""
+        digest = hashlib.sha256()
+        try:
+            with self.path(object_id).open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    digest.update(chunk)
+                    yield chunk
+        except FileNotFoundError:
+            raise _missing(object_id) from None
+        except OSError as error:
+            raise DamageError("object", f"{object_id} is unreadable: {error.strerror}") from error
+        if object_id != f"sha256:{digest.hexdigest()}":
+            raise DamageError("object", f"{object_id} does not match its digest. {_REMEDY}")
+
+    @contextmanager
+    def _staging_file(self) -> Iterator[Path]:
+        folder = self._root / "staging"
+        with disk.writing(self._root):
+            disk.make_folder(folder)
+            descriptor, name = tempfile.mkstemp(dir=folder)
+        os.close(descriptor)
+        try:
+            yield Path(name)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+
+_REMEDY = "Attaching the same file again restores it."
+
+
+def _missing(object_id: str) -> DamageError:
+    return DamageError("object", f"{object_id} is missing. {_REMEDY}")

@@ -1,0 +1,106 @@
+"""Snapshots of a session's folds, so that resuming costs what is new.
+
+Each names the event that it was taken at, and is used only if the history includes that very
+event. Rendered history is saved in blocks, once, and forks share their parent's.
+"""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import groupby
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from turnlog.attachments.index import Index
+from turnlog.projections.bodies import Block, Bodies
+from turnlog.projections.chat_completions import RENDERER
+from turnlog.projections.prompt import Prompt, Rendered
+from turnlog.projections.recipes import Base64, Chunk
+from turnlog.release import __version__
+from turnlog.sessions.history import History
+from turnlog.sessions.records import Position
+from turnlog.sessions.rules import Standing
+
+_BLOCK_CHUNKS = 4096
+_PREFIX = f"snapshot/{__version__}/{RENDERER}/".encode()
+
+_T = TypeVar("_T")
+
+
+class _SavedStanding(Struct, array_like=True):
+    position: Position
+    standing: Standing
+
+
+class _SavedPrompt(Struct, array_like=True):
+    position: Position
+    prompt: Prompt
+    blocks: list[bytes]
+
+
+class Snapshots:
+    def __init__(self, index: Index, history: History) -> None:
+        self._index = index
+        self._history = history
+
+    def standing(self) -> tuple[Standing, Position | None]:
+        for value in self._candidates(b"standing/"):
+            saved = _unpack(value, _SavedStanding)
+            if saved and self._history.includes(saved.position):
+                return saved.standing, saved.position
+        return Standing(), None
+
+    def save_standing(self, standing: Standing, position: Position) -> None:
+        self._index.put({self._key(b"standing/"): _pack(_SavedStanding(position, standing))})
+
+    def bodies(self, upto: int) -> Bodies:
+        for value in self._candidates(b"prompt/"):
+            saved = _unpack(value, _SavedPrompt)
+            if saved and saved.position.version <= upto and self._history.includes(saved.position):
+                blocks = self._blocks(saved.blocks)
+                if len(blocks) == len(saved.blocks):
+                    return Bodies(saved.prompt, blocks)
+        return Bodies(Prompt(Rendered()), [])
+
+    def save_bodies(self, bodies: Bodies, position: Position) -> None:
+        latest, bodies.prompt.history.chunks = bodies.prompt.history.chunks, []
+        new = [_block(latest[i : i + _BLOCK_CHUNKS]) for i in range(0, len(latest), _BLOCK_CHUNKS)]
+        bodies.blocks.extend(new)
+        keys = [block.key for block in bodies.blocks]
+        wanted = self._index.missing(keys) | {block.key for block in new}
+        entries = {block.key: _pack(block.chunks) for block in bodies.blocks if block.key in wanted}
+        saved = _SavedPrompt(position, bodies.prompt, keys)
+        self._index.put({**entries, self._key(b"prompt/"): _pack(saved)})
+
+    def _blocks(self, keys: list[bytes]) -> list[Block]:
+        values = [_unpack(value, list[bytes | Base64]) for value in self._index.get(*keys)]
+        return [Block(key, chunks) for key, chunks in zip(keys, values, strict=True) if chunks]
+
+    def _key(self, kind: bytes, stream: str | None = None) -> bytes:
+        return _PREFIX + kind + (stream or self._history.stream).encode()
+
+    def _candidates(self, kind: bytes) -> Iterator[bytes | None]:
+        """The session's own snapshot, then those of its ancestors."""
+        for stream in [self._history.stream, *(f.stream for f in reversed(self._history.forks))]:
+            yield from self._index.get(self._key(kind, stream))
+
+
+def _block(chunks: list[Chunk]) -> Block:
+    merged: list[Chunk] = []
+    for is_bytes, group in groupby(chunks, lambda chunk: isinstance(chunk, bytes)):
+        alike: list[Any] = list(group)
+        merged += [b"".join(alike)] if is_bytes else alike
+    return Block(b"block/" + sha256(msgspec.msgpack.encode(merged)).digest()[:16], merged)
+
+
+def _pack(value: object) -> bytes:
+    return zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.msgpack.encode(value))
+
+
+def _unpack(value: bytes | None, kind: type[_T]) -> _T | None:
+    try:
+        return msgspec.msgpack.decode(zstandard.decompress(value), type=kind) if value else None
+    except (ValueError, MemoryError, zstandard.ZstdError):
+        return None

@@ -1,0 +1,33 @@
+"""The transcript: everything that happened, for people. Nothing is ever left out of it."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from turnlog.sessions.events import Event
+from turnlog.sessions.records import Record
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Entry(Struct, frozen=True):
+    version: int
+    time: datetime
+    type: str
+    request: int | None
+    """The number of the attempt that this event is, or answers."""
+    event: Event
+    """`Opaque` if this release does not know the type."""
+
+
+def transcript(records: Iterable[Record]) -> Iterator[Entry]:
+    for record in records:
+        record.part(0)
+        yield Entry(
+            record.version, time_of(record), record.type, record.header.request, record.event
+        )
+
+
+def time_of(record: Record) -> datetime:
+    return _EPOCH + timedelta(microseconds=record.header.time)

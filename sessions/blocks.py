@@ -1,0 +1,54 @@
+"""The blocks that messages are made of."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+
+ObjectId = Annotated[str, Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
+NonEmpty = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class TextBlock(Struct, frozen=True, tag="text"):
+    text: str
+
+
+class FileBlock(Struct, frozen=True, tag="file"):
+    """A stored file of any type. Get one from `Store.attach`."""
+
+    name: NonEmpty
+    bytes: Count
+    attachment_id: ObjectId
+
+
+class ImageBlock(Struct, frozen=True, tag="image"):
+    """A normalised image. `original_id` is the file as it came, and may be the same object."""
+
+    name: NonEmpty
+    bytes: Count
+    attachment_id: ObjectId
+    media_type: Annotated[str, Meta(pattern=r"\Aimage/[a-z0-9.+-]+\Z")]
+    width: Count
+    height: Count
+    original_id: ObjectId
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
+    """A call as the model wrote it. `arguments` is its own text, which may not be valid JSON."""
+
+    id: NonEmpty
+    name: NonEmpty
+    arguments: str = "{}"
+    extra: dict[str, Raw] = {}
+    """Provider fields that we do not understand, to be sent back unchanged."""
+
+
+Attachment = FileBlock | ImageBlock
+Block = TextBlock | FileBlock | ImageBlock
+
+
+def object_ids(block: Attachment) -> tuple[str, ...]:
+    """The objects that must exist for as long as this block is in the log."""
+    if isinstance(block, ImageBlock):
+        return block.attachment_id, block.original_id
+    return (block.attachment_id,)

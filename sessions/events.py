@@ -1,0 +1,200 @@
+"""Every type of event.
+
+Payloads leave out fields that hold their default, so the defaults here are part of the stored
+format and never change. See docs/format.md.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from msgspec import Meta, Raw, Struct
+
+from turnlog.sessions.blocks import (
+    Attachment,
+    Block,
+    Count,
+    NonEmpty,
+    ObjectId,
+    TextBlock,
+    ToolCall,
+)
+
+Provider = Literal["openai-chat"]
+Policy = Literal["handle"]
+Finish = Literal["stop", "length", "filtered", "interrupted"]
+Outcome = Literal["ok", "error", "interrupted", "unknown"]
+Ending = Literal["done", "failed", "cancelled", "interrupted"]
+Run = tuple[Count, Count]
+"""A first piece number, and how many consecutive pieces it stands for."""
+
+_B = TypeVar("_B")
+
+
+class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """The base of every event."""
+
+    affects_request: ClassVar[bool] = False
+
+    sources: tuple[Count | ObjectId, ...] = ()
+    """Earlier events (by version) and objects (by id) whose content this one carries or names.
+
+    Erasure follows these links. The objects of its own blocks are added when it is written.
+    """
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Message(Event, frozen=True):
+    """An event that the model sees."""
+
+    affects_request = True
+
+    blocks: tuple[Block | ToolCall, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([block.text for block in self.blocks if isinstance(block, TextBlock)])
+
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [block for block in self.blocks if isinstance(block, Attachment)]
+
+
+def _blocks(content: tuple[str | _B, ...]) -> tuple[TextBlock | _B, ...]:
+    return tuple([TextBlock(item) if isinstance(item, str) else item for item in content])
+
+
+class StoreCreated(Event, frozen=True, tag="store/created"):
+    id: NonEmpty
+
+
+class SessionClaimed(Event, frozen=True, tag="session/claimed"):
+    """Gives a name to a stream. All claims share one stream, which makes names unique."""
+
+    name: NonEmpty
+    stream: NonEmpty
+
+
+class SessionStarted(Event, frozen=True, tag="session/started"):
+    """The first event of a session's own stream. A fork's header links to its parent."""
+
+    name: NonEmpty
+
+
+class ToolSpec(Struct, frozen=True, omit_defaults=True):
+    """What the model is told about a tool. `parameters` is a JSON Schema."""
+
+    name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+    description: str
+    parameters: dict[str, Any]
+
+
+class Settings(Event, frozen=True, tag="session/settings"):
+    """Everything but the history that shapes a request. Each one replaces the last."""
+
+    affects_request = True
+
+    model: NonEmpty
+    base_url: NonEmpty
+    provider: Provider = "openai-chat"
+    system: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    options: dict[str, Any] = {}
+    """More top-level fields for the body, such as `temperature`. None removes one of ours."""
+    policy: Policy = "handle"
+    reason: str = ""
+    """Why the settings changed, which breaks the provider's cached prefix."""
+
+
+class UserMessage(Message, frozen=True, tag="user/message"):
+    blocks: Annotated[tuple[Block, ...], Meta(min_length=1)]
+
+    @classmethod
+    def of(cls, *content: str | Block) -> Self:
+        return cls(_blocks(content))
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Token counts. `input` includes `cached`."""
+
+    input: Count = 0
+    output: Count = 0
+    cached: Count = 0
+
+
+class AssistantMessage(Message, frozen=True, tag="assistant/message"):
+    blocks: tuple[TextBlock | ToolCall, ...]
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    extra: dict[str, Raw] = {}
+    """Provider fields that we do not understand, to be sent back unchanged."""
+
+    @classmethod
+    def of(cls, *content: str | TextBlock | ToolCall) -> Self:
+        return cls(_blocks(content))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """The calls to answer. Those in a reply that was cut short are kept, but never run."""
+        if self.finish != "stop":
+            return []
+        return [block for block in self.blocks if isinstance(block, ToolCall)]
+
+
+class ToolStarted(Event, frozen=True, tag="tool/call"):
+    """Logged before a tool runs. After a crash it means that the tool may have acted."""
+
+    call_id: NonEmpty
+
+
+class ToolResult(Message, frozen=True, tag="tool/result"):
+    blocks: tuple[Block, ...]
+    call_id: NonEmpty
+    outcome: Outcome = "ok"
+
+    @classmethod
+    def of(cls, call_id: str, *content: str | Block, outcome: Outcome = "ok") -> Self:
+        return cls(_blocks(content), call_id, outcome)
+
+
+class RequestSent(Event, frozen=True, tag="request/sent"):
+    """One attempt. The body's SHA-256 and its new pieces are further parts of the record."""
+
+    url: NonEmpty
+    length: Count
+    renderer: NonEmpty
+    recipe: tuple[Run, ...]
+    headers: dict[str, str] = {}
+    """Those that affect the meaning, other than a content type of application/json."""
+
+
+class RequestFailed(Event, frozen=True, tag="request/failed"):
+    message: str
+    status: Count | None = None
+
+
+class TurnEnded(Event, frozen=True, tag="turn/end"):
+    ending: Ending = "done"
+
+
+class Opaque(Event, frozen=True):
+    """Stands for an event that cannot be read: one from a later release, or with no payload."""
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    str(event.__struct_config__.tag): event
+    for event in (
+        StoreCreated,
+        SessionClaimed,
+        SessionStarted,
+        Settings,
+        UserMessage,
+        AssistantMessage,
+        ToolStarted,
+        ToolResult,
+        RequestSent,
+        RequestFailed,
+        TurnEnded,
+    )
+}

@@ -1,0 +1,178 @@
+"""The log: streams of hash-chained events, checked as they are read."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from eventsourcing.persistence import StoredEvent
+from msgspec import Struct
+
+from turnlog.errors import DamageError, VersionConflictError
+from turnlog.sessions import payloads, records
+from turnlog.sessions.commits import CommitQueue
+from turnlog.sessions.events import Event, StoreCreated
+from turnlog.sessions.records import NO_HASH, Draft, Header, Position, Record, Row
+from turnlog.sessions.sqlite import Recorder
+
+CATALOG = "store"
+"""The stream that holds the store's id and the claims on session names."""
+
+_PAGE = 512
+
+
+class Append(Struct, frozen=True):
+    """Events for one stream, and the head that the writer expects them to follow."""
+
+    head: Position
+    drafts: Sequence[Draft]
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def draft(event: Event, actor: bytes | None = None, parent: Position | None = None) -> Draft:
+    """A draft of an event that the rules of turns do not concern."""
+    event, payload = payloads.admit(event)
+    return Draft(
+        Header(now(), event.affects_request, actor=actor, parent=parent), event, (payload,)
+    )
+
+
+class Log:
+    """Safe to share between threads. Other processes may use the same file."""
+
+    def __init__(self, path: Path) -> None:
+        self.recorder = Recorder(path, _first_row)
+        self._commits = CommitQueue(self._commit)
+
+    def close(self) -> None:
+        self.recorder.close()
+
+    def append(self, *appends: Append) -> list[Record]:
+        """Write all of the appends durably, or raise VersionConflictError and write nothing."""
+        return self._commits.submit(appends)
+
+    def read(self, stream: str, after: int = 0, upto: int | None = None) -> Iterator[Record]:
+        """The stream's own events with versions in (after, upto], each checked against the last.
+
+        A missing or altered event is an error, never a shorter history.
+        """
+        version = after
+        # Starting one early brings the hash that the first event must follow.
+        for record in _chained(self._rows(stream, after - 1, upto), after):
+            version = record.version
+            yield record
+        if upto is not None and version < upto:
+            raise _missing(version + 1)
+
+    def first(self, stream: str) -> Record:
+        return next(_chained(self._ends(stream, 1, last=False), 0))
+
+    def last(self, stream: str) -> Record:
+        rows = self._ends(stream, 2, last=True)
+        return next(_chained(reversed(rows), rows[0].originator_version - 1))
+
+    def holds(self, position: Position) -> bool:
+        """Whether this very event is in the log. Derived data is trusted only if it is."""
+        rows = self._rows(position.stream, position.version - 1, position.version)
+        return any(records.stored_hash(position.version, r.state) == position.hash for r in rows)
+
+    def notifications(self, after: int) -> Iterator[tuple[int, Record]]:
+        """Every stream's events from the ordinal after `after`, in the order of their commits."""
+        heads: dict[str, bytes] = {}
+        while True:
+            with self.recorder.errors():
+                page = self.recorder.select_notifications(after + 1, _PAGE)
+            for row in page:
+                stream, version, after = str(row.originator_id), row.originator_version, row.id
+                if stream in heads:
+                    record = records.unseal(stream, version, row.topic, row.state, heads[stream])
+                else:
+                    [record] = self.read(stream, version - 1, version)
+                heads[stream] = record.hash
+                yield after, record
+            if len(page) < _PAGE:
+                return
+
+    def _ends(self, stream: str, count: int, *, last: bool) -> Sequence[StoredEvent]:
+        with self.recorder.errors():
+            rows = self.recorder.select_events(stream, desc=last, limit=count)
+        if not rows:
+            raise DamageError("chain", "all of its events are missing")
+        return rows
+
+    def _rows(self, stream: str, after: int, upto: int | None) -> Iterator[StoredEvent]:
+        size = _PAGE
+        while True:
+            try:
+                with self.recorder.errors():
+                    page = self.recorder.select_events(stream, gt=after, lte=upto, limit=size)
+            except DamageError as error:
+                if size == 1:
+                    raise DamageError(error.check, error.detail, max(after, 0) + 1) from error
+                size = 1  # Go on one at a time, to name the event that cannot be read.
+                continue
+            yield from page
+            if len(page) < size:
+                return
+            after = page[-1].originator_version
+
+    def _commit(self, batch: list[tuple[Append, ...]]) -> list[list[Record] | Exception]:
+        # Sealing here, not in each writer, keeps waiting writers from fighting for the GIL.
+        sealed = [_seal(appends) for appends in batch]
+        accepted = self.recorder.insert_batch([rows for _, rows in sealed])
+        return [
+            written if ok else _conflict(appends[0].head)
+            for appends, (written, _), ok in zip(batch, sealed, accepted, strict=True)
+        ]
+
+
+def _chained(rows: Iterable[StoredEvent], after: int) -> Iterator[Record]:
+    """Unseal consecutive rows of one stream. The row at `after` only lends its hash."""
+    previous, version = NO_HASH, None
+    for row in rows:
+        if version is not None and row.originator_version != version + 1:
+            raise _missing(version + 1)
+        version = row.originator_version
+        if version == after:
+            previous = records.stored_hash(version, row.state)
+            continue
+        if previous == NO_HASH and row.topic not in ("session/started", "store/created"):
+            raise _missing(version - 1)
+        record = records.unseal(str(row.originator_id), version, row.topic, row.state, previous)
+        previous = record.hash
+        yield record
+
+
+def _seal(appends: Sequence[Append]) -> tuple[list[Record], list[Row]]:
+    sealed, rows = [], []
+    for append in appends:
+        head = append.head
+        previous = head.hash
+        for version, event in enumerate(append.drafts, head.version + 1):
+            record, row = records.seal(event, head.stream, version, previous)
+            previous = record.hash
+            sealed.append(record)
+            rows.append(row)
+    return sealed, rows
+
+
+def _first_row() -> Row:
+    return records.seal(draft(StoreCreated(new_id())), CATALOG, 1, NO_HASH)[1]
+
+
+def _missing(version: int) -> DamageError:
+    return DamageError("chain", "the event is missing", version)
+
+
+def _conflict(head: Position) -> VersionConflictError:
+    return VersionConflictError(
+        f"another writer has changed the session since version {head.version}, "
+        "so nothing was written. Refresh it and try again."
+    )

@@ -1,0 +1,192 @@
+"""What may follow what.
+
+A session is in one of three phases:
+
+    READY     nothing is owed
+    WAITING   a request has been sent and has no outcome yet
+    CALLING   the last reply made tool calls, and some have no result yet
+
+`ALLOWED` says which events each phase accepts, and `advance` adds the checks that depend on an
+event's content. Only CALLING holds anything up, because providers reject a call that has no
+result. A request may stay unanswered for ever: its sender may have died.
+
+Writing, resuming and verifying all go through `advance`, so they cannot disagree.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnlog.errors import DamageError, InvalidEventError
+from turnlog.sessions.events import (
+    AssistantMessage,
+    Ending,
+    Event,
+    Opaque,
+    RequestFailed,
+    RequestSent,
+    SessionStarted,
+    Settings,
+    ToolResult,
+    ToolStarted,
+    TurnEnded,
+    UserMessage,
+)
+from turnlog.sessions.records import Record
+
+Phase = Literal["READY", "WAITING", "CALLING"]
+
+_ANY_TIME = (SessionStarted, Opaque)  # A fork may start anywhere.
+_BETWEEN_CALLS = (*_ANY_TIME, Settings, UserMessage, RequestSent, AssistantMessage, TurnEnded)
+
+ALLOWED: dict[Phase, set[type[Event]]] = {
+    "READY": {*_BETWEEN_CALLS},
+    "WAITING": {*_BETWEEN_CALLS, RequestFailed},
+    "CALLING": {*_ANY_TIME, ToolStarted, ToolResult},
+}
+
+
+class OpenCall(Struct, frozen=True, array_like=True):
+    id: str
+    link: tuple[int, int]
+    started: bool = False
+
+
+class Standing(Struct, frozen=True, array_like=True):
+    """All that the rules need to know of a history. Its size does not depend on the length."""
+
+    version: int = 0
+    settings: int | None = None
+    """The version of the settings in force."""
+    has_messages: bool = False
+    requests: int = 0
+    waiting: bool = False
+    calls: tuple[OpenCall, ...] = ()
+    in_turn: bool = False
+    """A request has been sent since the last turn ended or the last reply settled it."""
+
+    @property
+    def phase(self) -> Phase:
+        return "CALLING" if self.calls else "WAITING" if self.waiting else "READY"
+
+
+def advance(now: Standing, event: Event) -> Standing:
+    """The standing after `event`, or InvalidEventError if it may not come next."""
+    version = now.version + 1
+    if type(event) not in ALLOWED[now.phase]:
+        raise InvalidEventError(f"{event.type} cannot come next: {_owed(now, event)}")
+    for source in event.sources:
+        if isinstance(source, int) and not 0 < source < version:
+            raise InvalidEventError(f"source {source} is not the version of an earlier event")
+
+    match event:
+        case UserMessage():
+            return replace(now, version=version, has_messages=True, waiting=False)
+        case AssistantMessage():
+            calls = tuple([OpenCall(c.id, (version, i)) for i, c in enumerate(event.calls)])
+            if calls and len({call.id for call in calls}) < len(calls):
+                raise InvalidEventError("two tool calls in one message have the same id")
+            # What arrived of a broken reply comes before the failure that ends its request.
+            waiting = now.waiting and event.finish == "interrupted"
+            in_turn = now.in_turn and (waiting or bool(calls))
+            return Standing(version, now.settings, True, now.requests, waiting, calls, in_turn)
+        case RequestSent():
+            check_sendable(now)
+            return replace(
+                now, version=version, requests=now.requests + 1, waiting=True, in_turn=True
+            )
+        case ToolStarted():
+            call = _open_call(now, event.call_id)
+            if call.started:
+                raise InvalidEventError(f"tool call {call.id!r} has already started")
+            calls = tuple([replace(c, started=True) if c is call else c for c in now.calls])
+            return replace(now, version=version, calls=calls)
+        case ToolResult():
+            call = _open_call(now, event.call_id)
+            return replace(now, version=version, calls=tuple(c for c in now.calls if c is not call))
+        case RequestFailed():
+            return replace(now, version=version, waiting=False)
+        case TurnEnded():
+            return replace(now, version=version, waiting=False, in_turn=False)
+        case Settings():
+            _check_settings(event)
+            return replace(now, version=version, settings=version)
+    return replace(now, version=version)
+
+
+def follow(now: Standing, record: Record) -> Standing:
+    """`advance` for an event that is already stored, where a broken rule means damage."""
+    record.part(0)
+    try:
+        after = advance(now, record.event)
+    except InvalidEventError as error:
+        raise DamageError("rules", str(error), record.version) from error
+    header = record.header
+    known = not isinstance(record.event, Opaque)
+    if known and (header.request, header.call) != links(now, record.event):
+        raise DamageError("rules", "its header links to the wrong request or call", record.version)
+    return after
+
+
+def links(now: Standing, event: Event) -> tuple[int | None, tuple[int, int] | None]:
+    """The request and the call that the header of `event` names."""
+    match event:
+        case AssistantMessage() | RequestFailed() if now.waiting:
+            return now.requests, None
+        case RequestSent():
+            return now.requests + 1, None
+        case ToolStarted() | ToolResult():
+            return None, _open_call(now, event.call_id).link
+    return None, None
+
+
+def check_sendable(now: Standing) -> None:
+    if now.calls:
+        raise InvalidEventError(f"no request can be made yet: {_owed(now)}")
+    if now.settings is None:
+        raise InvalidEventError("no request can be made yet: call configure() to choose a model")
+    if not now.has_messages:
+        raise InvalidEventError("no request can be made yet: the session has no messages")
+
+
+def closing_events(now: Standing, ending: Ending) -> list[Event]:
+    """The events that settle whatever an unfinished turn left open."""
+    events: list[Event] = [_missing_result(call, ending) for call in now.calls]
+    if now.waiting:
+        events.append(RequestFailed(f"the turn was {ending} before a reply was logged"))
+    return [*events, TurnEnded(ending)] if events or now.in_turn else []
+
+
+def _missing_result(call: OpenCall, ending: Ending) -> ToolResult:
+    if call.started:
+        text = f"Outcome unknown: the turn was {ending} while this tool ran. It may have acted."
+        return ToolResult.of(call.id, text, outcome="unknown")
+    text = f"The turn was {ending} before this call had a result."
+    return ToolResult.of(call.id, text, outcome="interrupted")
+
+
+def _open_call(now: Standing, call_id: str) -> OpenCall:
+    for call in now.calls:
+        if call.id == call_id:
+            return call
+    raise InvalidEventError(f"no tool call with the id {call_id!r} is waiting for a result")
+
+
+def _check_settings(settings: Settings) -> None:
+    names = [tool.name for tool in settings.tools]
+    if len(set(names)) < len(names):
+        raise InvalidEventError(f"two tools have the same name: {', '.join(names)}")
+    if reserved := settings.options.keys() & {"model", "messages", "tools"}:
+        raise InvalidEventError(f"options cannot set {', '.join(sorted(reserved))}")
+
+
+def _owed(now: Standing, event: Event | None = None) -> str:
+    if now.calls:
+        ids = ", ".join(repr(call.id) for call in now.calls)
+        return f"tool calls {ids} have no result. Append their results, or call recover()."
+    if isinstance(event, ToolStarted | ToolResult):
+        return "no tool call is waiting for a result"
+    if isinstance(event, RequestFailed):
+        return "no request is waiting for a reply"
+    return "it does not belong in a session"

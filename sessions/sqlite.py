@@ -1,0 +1,187 @@
+"""eventsourcing's SQLite recorder, with what a session log needs on top.
+
+We add: a format version, creation that is safe from many processes at once, a check that an
+append follows its stream's head, batches in which a conflict fails only its own append, a unique
+idempotency key, and `erase_payload`.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import PersistenceError
+from eventsourcing.sqlite import (
+    SQLiteApplicationRecorder,
+    SQLiteConnection,
+    SQLiteConnectionPool,
+    SQLiteCursor,
+    SQLiteDatastore,
+)
+
+from turnlog import disk
+from turnlog.errors import DamageError, NewerFormatError, StorageError, TurnlogError
+from turnlog.release import __version__
+from turnlog.sessions.records import Row, without_part
+
+FORMAT = 1
+LOCK_TIMEOUT_SECONDS = 60
+
+_ROWS_PER_STATEMENT = 128
+_SCHEMA = [
+    "CREATE TABLE format (version INTEGER NOT NULL, release TEXT NOT NULL)",
+    # The row id is the event's ordinal. It is declared so that VACUUM cannot renumber it.
+    """CREATE TABLE events (
+        rowid INTEGER PRIMARY KEY,
+        originator_id TEXT NOT NULL,
+        originator_version INTEGER NOT NULL,
+        topic TEXT NOT NULL,
+        key BLOB,
+        state BLOB NOT NULL,
+        UNIQUE (originator_id, originator_version))""",
+    "CREATE UNIQUE INDEX event_keys ON events (originator_id, key) WHERE key IS NOT NULL",
+    """CREATE TRIGGER no_gaps BEFORE INSERT ON events
+    WHEN NEW.topic NOT IN ('store/created', 'session/started') AND NOT EXISTS (
+        SELECT 1 FROM events WHERE originator_id = NEW.originator_id
+        AND originator_version = NEW.originator_version - 1)
+    BEGIN SELECT RAISE(ABORT, 'the version before this one does not exist'); END""",
+]
+_INSERT = "INSERT INTO events (originator_id, originator_version, topic, key, state) VALUES "
+
+
+class _Pool(SQLiteConnectionPool):
+    """Its connections sync every commit, and cache more than the stock pool's one statement."""
+
+    def _create_connection(self) -> SQLiteConnection:
+        connection = sqlite3.connect(
+            self.db_name,
+            uri=True,
+            timeout=LOCK_TIMEOUT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=2 * _ROWS_PER_STATEMENT,
+        )
+        connection.row_factory = sqlite3.Row
+        try:
+            connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
+            )
+        except BaseException:
+            connection.close()
+            raise
+        return SQLiteConnection(connection, max_age=None)
+
+
+class Recorder(SQLiteApplicationRecorder):
+    def __init__(self, path: Path, first_row: Callable[[], Row]) -> None:
+        """Open the database at `path`. A new one is created with `first_row()` in it."""
+        self.path = path
+        uri = f"{path.as_uri()}?mode=rw"
+        datastore = SQLiteDatastore(uri, originator_id_type="text")
+        datastore.pool = _Pool(db_name=uri, pool_timeout=LOCK_TIMEOUT_SECONDS)
+        super().__init__(datastore, "events")
+        try:
+            # Without the lock, processes that race to switch a new file to WAL fail at once.
+            with disk.locked(path.with_suffix(".lock")), self.errors():
+                self._open(first_row)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.datastore.close()
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Report the database's failures as our own errors."""
+        try:
+            yield
+        except (PersistenceError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        except Exception as error:
+            if self.datastore.pool.closed:
+                raise StorageError("the store is closed") from error
+            raise
+
+    def insert_batch(self, appends: Sequence[Sequence[Row]]) -> list[bool]:
+        """Commit the appends together, each whole or not at all. Says which were accepted."""
+        with self.errors(), self.datastore.transaction(commit=True) as cursor:
+            if _try_insert(cursor, [row for rows in appends for row in rows]):
+                return [True] * len(appends)
+            return [len(appends) > 1 and _try_insert(cursor, rows) for rows in appends]
+
+    def version_of_key(self, stream: str, key: bytes) -> int | None:
+        sql = "SELECT originator_version FROM events WHERE originator_id = ? AND key = ?"
+        rows = self._query(sql, stream, key)
+        return rows[0][0] if rows else None
+
+    def census(self) -> tuple[dict[str, int], int]:
+        """How many events each stream has, and the last ordinal, as of one moment."""
+        rows = self._query("SELECT originator_id, COUNT(*), MAX(rowid) FROM events GROUP BY 1")
+        return {row[0]: row[1] for row in rows}, max((row[2] for row in rows), default=0)
+
+    def erase_payload(self, stream: str, version: int, part: int = 0) -> None:
+        """Drop one part of an event, and its salt. This is the one permitted rewrite."""
+        where = "WHERE originator_id = ? AND originator_version = ?"
+        with self.errors(), self.datastore.transaction(commit=True) as cursor:
+            # Writing first takes the write lock, which a transaction that has read may not get.
+            cursor.execute(f"UPDATE events SET key = key {where}", (stream, version))
+            cursor.execute(f"SELECT state FROM events {where}", (stream, version))
+            state = without_part(cursor.fetchone()[0], part)
+            cursor.execute(f"UPDATE events SET state = ? {where}", (state, stream, version))
+
+    def _open(self, first_row: Callable[[], Row]) -> None:
+        if not self.path.exists():
+            with disk.writing(self.path):
+                # SQLite gives its side files the mode of this one.
+                os.close(os.open(self.path, os.O_CREAT, 0o600))
+                disk.sync_folder(self.path.parent)
+        if not self._query("SELECT 1 FROM sqlite_master"):
+            with self.datastore.transaction(commit=True) as cursor:
+                for statement in _SCHEMA:
+                    cursor.execute(statement)
+                cursor.execute("INSERT INTO format VALUES (?, ?)", (FORMAT, __version__))
+                _try_insert(cursor, [first_row()])
+        for version, release in self._query("SELECT version, release FROM format"):
+            if version != FORMAT:
+                raise NewerFormatError(
+                    f"{self.path.parent} has format {version}, written by turnlog {release}. This "
+                    f"is turnlog {__version__}, which reads format {FORMAT}. Upgrade turnlog."
+                )
+
+    def _query(self, sql: str, *parameters: object) -> Any:
+        with self.errors(), self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchall()
+
+    def _explain(self, error: Exception) -> TurnlogError:
+        cause = error if isinstance(error, sqlite3.Error) else error.__cause__
+        code = getattr(cause, "sqlite_errorcode", 0)
+        # SQLite reports a disk too full for its shared-memory file as an I/O error.
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE):
+            return disk.disk_full(self.path)
+        if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return DamageError("database", f"{self.path}: {error}")
+        if code & 0xFF == sqlite3.SQLITE_IOERR:
+            return StorageError(f"cannot use {self.path}: {error}. Is the disk or a quota full?")
+        return StorageError(f"cannot use {self.path}: {error}")
+
+
+def _try_insert(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
+    """Insert all of the rows, or none if one conflicts. The transaction goes on either way."""
+    several_statements = len(rows) > _ROWS_PER_STATEMENT  # One statement is atomic by itself.
+    if several_statements:
+        cursor.execute("SAVEPOINT append")
+    try:
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
+            values = [v for r in some for v in (r.stream, r.version, r.type, r.key, r.state)]
+            cursor.execute(_INSERT + ",".join(["(?,?,?,?,?)"] * len(some)), values)
+    except sqlite3.IntegrityError:
+        if several_statements:
+            cursor.execute("ROLLBACK TO append")
+        return False
+    return True

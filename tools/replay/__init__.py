@@ -1,0 +1,1 @@
+"""Rebuild, compare and verify past requests, from the log and the objects alone."""

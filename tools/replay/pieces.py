@@ -1,0 +1,78 @@
+"""Turn recipes back into bytes."""
+
+from base64 import b64encode
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from turnlog.attachments.objects import Objects
+from turnlog.errors import DamageError
+from turnlog.projections.recipes import FIRST_PIECE_PART, Base64, Piece, unpack_piece
+from turnlog.sessions.events import RequestSent, Run
+from turnlog.sessions.history import History
+from turnlog.sessions.records import Record
+
+_KEPT_BYTES = 256 * 2**20
+_REREAD_EVENTS = 256
+
+
+class Pieces:
+    """The pieces of one history. Give it each record in turn.
+
+    It keeps the latest payloads for slices to be cut from, and rereads older ones.
+    """
+
+    def __init__(self, history: History, objects: Objects) -> None:
+        self._history = history
+        self._objects = objects
+        self._pieces: list[bytes | None] = []
+        self._payloads: OrderedDict[int, bytes] = OrderedDict()
+        self._kept = 0
+        self._version = 0
+
+    def add(self, record: Record) -> None:
+        self._version = record.version
+        if record.type == RequestSent.__struct_config__.tag:
+            self._pieces += record.parts[FIRST_PIECE_PART:]
+        else:
+            self._keep(record)
+
+    def piece(self, number: int) -> Piece:
+        if number >= len(self._pieces):
+            raise DamageError("recipe", f"there is no piece {number}", self._version)
+        if (packed := self._pieces[number]) is None:
+            detail = f"piece {number} is gone, and no erasure names it"
+            raise DamageError("payload", detail, self._version)
+        try:
+            return unpack_piece(packed)
+        except ValueError as error:
+            detail = f"piece {number} is unreadable: {error}"
+            raise DamageError("recipe", detail, self._version) from error
+
+    def expand(self, run: Run) -> Iterator[bytes]:
+        for number in range(run[0], sum(run)):
+            for segment in self.piece(number).segments:
+                if isinstance(segment, bytes):
+                    yield segment
+                elif isinstance(segment, Base64):
+                    yield b64encode(self._objects.read(segment.base64))
+                else:
+                    version, offset, length = segment
+                    yield self._payload(version)[offset : offset + length]
+
+    def _payload(self, version: int) -> bytes:
+        if version not in self._payloads:
+            if not 0 < version <= self._version:
+                raise DamageError("recipe", f"it quotes event {version}", self._version)
+            page = self._history.read(version - 1, min(version + _REREAD_EVENTS, self._version))
+            wanted = next(page).part(0)
+            for record in page:
+                self._keep(record)
+            return wanted
+        return self._payloads[version]
+
+    def _keep(self, record: Record) -> None:
+        if (payload := record.parts[0]) is not None and record.version not in self._payloads:
+            self._payloads[record.version] = payload
+            self._kept += len(payload)
+            while self._kept > _KEPT_BYTES:
+                self._kept -= len(self._payloads.popitem(last=False)[1])

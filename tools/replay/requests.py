@@ -1,0 +1,57 @@
+"""Rebuild past requests, byte for byte."""
+
+from hashlib import sha256
+
+from msgspec import Struct
+
+from turnlog.attachments.objects import Objects
+from turnlog.errors import DamageError, RequestNotFoundError
+from turnlog.projections.recipes import DIGEST_PART, Request
+from turnlog.replay.pieces import Pieces
+from turnlog.sessions.events import RequestSent
+from turnlog.sessions.history import History
+from turnlog.sessions.records import Record
+
+
+class Rebuilt(Struct, frozen=True):
+    request: Request
+    event: RequestSent
+    version: int
+
+
+def rebuild(history: History, objects: Objects, *numbers: int) -> tuple[list[Rebuilt], Pieces]:
+    """The attempts with these numbers, each checked against the digest logged with it."""
+    pieces = Pieces(history, objects)
+    found: dict[int, Rebuilt] = {}
+    count = 0
+    with history.naming_damage():
+        for record in history.read():
+            pieces.add(record)
+            if record.type != RequestSent.__struct_config__.tag:
+                continue
+            count += 1
+            if count in numbers:
+                found[count] = _rebuilt(count, record, pieces)
+                if found.keys() == set(numbers):
+                    return [found[number] for number in numbers], pieces
+    missing = next(number for number in numbers if number not in found)
+    have = f"requests 1 to {count}" if count > 1 else "one request" if count else "no requests"
+    raise RequestNotFoundError(
+        f"there is no request {missing}: session {history.name!r} has {have}"
+    )
+
+
+def check_body(record: Record, event: RequestSent, length: int, digest: bytes) -> None:
+    if (length, digest) != (event.length, record.part(DIGEST_PART)):
+        detail = f"request {record.header.request} does not rebuild to the body that was sent"
+        raise DamageError("recipe", detail, record.version)
+
+
+def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
+    record.part(0)
+    event = record.event
+    assert isinstance(event, RequestSent)
+    body = b"".join([data for run in event.recipe for data in pieces.expand(run)])
+    check_body(record, event, len(body), sha256(body).digest())
+    headers = {"content-type": "application/json"} | event.headers
+    return Rebuilt(Request(number, event.url, headers, body), event, record.version)

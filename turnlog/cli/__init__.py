@@ -1,0 +1,3 @@
+"""The `turnlog` command."""
+
+from turnlog.cli.commands import main as main

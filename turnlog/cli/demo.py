@@ -1,0 +1,66 @@
+"""`turnlog demo`: a whole turn with a scripted model, then the proof that it was recorded."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+from hashlib import sha256
+from itertools import count as counter
+from pathlib import Path
+
+from turnlog.api import Store
+from turnlog.cli.terminal import count, out
+from turnlog.cli.turn import Printer
+from turnlog.runtime.agent import Agent
+from turnlog.runtime.scripted import ScriptedModel
+from turnlog.sessions.blocks import ToolCall
+
+_QUESTION = "Which month had the most rain?"
+_FILE = b"month,rain_mm\nJanuary,78\nFebruary,61\nMarch,112\nApril,47\n"
+
+
+def run_demo(home: Path | None) -> bool:
+    """Returns whether every request came back exactly."""
+    home = Path(home or os.environ.get("TURNLOG_HOME") or tempfile.mkdtemp(prefix="turnlog-demo-"))
+    sent: list[bytes] = []
+
+    def script(body: bytes) -> str | ToolCall:
+        sent.append(body)
+        return _reply(json.loads(body)["messages"][-1])
+
+    out("1. Run a turn. The model is scripted: a few lines of code, with no key and no network.\n")
+    out(f"You: {_QUESTION} [attached: rainfall.csv]")
+    with Store(home) as store:
+        taken = {info.name for info in store.sessions()}
+        name = next(n for i in counter(1) if (n := f"demo-{i}" if i > 1 else "demo") not in taken)
+        file = store.attach(_FILE, "rainfall.csv")
+        Agent(ScriptedModel(script)).run_sync(store.session(name), _QUESTION, [file], Printer())
+
+    out("\n2. Reopen the store, rebuild each request, and compare it with what the model got.\n")
+    with Store(home) as store:
+        exact = [store.request(name, n).body == body for n, body in enumerate(sent, 1)]
+        verified = store.verify(name).ok
+    for number, (body, same) in enumerate(zip(sent, exact, strict=True), 1):
+        facts = f"{count(len(body), 'byte')}, SHA-256 {sha256(body).hexdigest()[:12]}"
+        out(f"Request {number}: {facts}: {'identical' if same else 'DIFFERENT'}")
+    out(f"Hash chain, attachment and recipes: {'verified' if verified else 'FAILED'}")
+
+    command = "turnlog" if shutil.which("turnlog") else shlex.quote(sys.argv[0])
+    out("\n3. Try next:\n")
+    for arguments in (f"show {name}", f"request {name} 2", f"diff {name} 1 2", "verify"):
+        out(f"{command} {arguments} --home {shlex.quote(str(home))}")
+    out(f'{command} run "Summarise this" --attach FILE --model NAME --base-url URL')
+    return all(exact) and verified
+
+
+def _reply(last: dict[str, str]) -> str | ToolCall:
+    """The script knows only what the request holds: first a path, then the file's text."""
+    if last["role"] == "user":
+        [path] = re.findall(r'read-only at "([^"]+)"', last["content"])
+        return ToolCall("call_1", "read", json.dumps({"path": path}))
+    wettest = max(csv.DictReader(last["content"].splitlines()), key=lambda r: int(r["rain_mm"]))
+    return f"Scripted model: {wettest['month']} had the most rain, with {wettest['rain_mm']} mm."

@@ -1,0 +1,77 @@
+"""All output goes through here, so that no one's text can drive the terminal."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+# Controls but for tab and newline, bidirectional overrides, and what cannot be encoded.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters as JSON would, so that JSON stays valid too."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    cut = text if width is None or len(text) <= width else text[: width - 1] + "…"
+    return cut.replace("\n", "\\n").replace("\t", "\\t")
+
+
+def out(text: str, end: str = "\n") -> None:
+    """A result."""
+    _write(sys.stdout, text + end)
+
+
+def note(text: str, end: str = "\n") -> None:
+    """Anything that is not a result."""
+    sys.stdout.flush()
+    _write(sys.stderr, text + end)
+
+
+def out_json(value: object) -> None:
+    import msgspec
+
+    out(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def out_bytes(data: bytes) -> None:
+    """Exact, unless a terminal is reading."""
+    if sys.stdout.isatty():
+        out(data.decode(errors="backslashreplace"))
+    else:
+        sys.stdout.buffer.write(data)
+
+
+def table(rows: list[tuple[str, ...]]) -> None:
+    cells = [[printable(one_line(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        out("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def status(text: str) -> None:
+    """A line of progress that the next one replaces. Only a terminal gets it."""
+    if sys.stderr.isatty():
+        sys.stderr.write(f"\r\x1b[K{printable(one_line(text))}")
+        sys.stderr.flush()
+
+
+@contextmanager
+def working(text: str) -> Iterator[None]:
+    status(text)
+    try:
+        yield
+    finally:
+        status("")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -1,0 +1,87 @@
+"""`turnlog show`: a transcript, printed as it is read."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from turnlog.cli.terminal import count, one_line, out
+from turnlog.projections.transcript import Entry
+from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, TextBlock, ToolCall
+from turnlog.sessions.events import (
+    AssistantMessage,
+    Message,
+    RequestFailed,
+    RequestSent,
+    SessionStarted,
+    Settings,
+    ToolResult,
+    ToolStarted,
+    TurnEnded,
+)
+
+# Text is set in past the event lines, so that none of it can pass for one.
+_MARGIN = "\n" + " " * 7 + "| "
+
+
+def print_json(entries: Iterable[Entry]) -> None:
+    separator = "["
+    for entry in entries:
+        out(f"{separator}\n{msgspec.json.encode(entry).decode()}", end="")
+        separator = ","
+    out("\n]")
+
+
+def print_text(entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        time = entry.time.astimezone().isoformat(" ", "seconds")[:19]
+        line = one_line(f"{entry.version:>5}  {time}  {entry.type}  {_summary(entry)}".rstrip())
+        out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in _body(entry)))
+
+
+def _summary(entry: Entry) -> str:
+    match event := entry.event:
+        case SessionStarted():
+            return event.name + (" (a fork)" if entry.version > 1 else "")
+        case Settings():
+            tools = ", ".join(tool.name for tool in event.tools) or "none"
+            reason = f" ({event.reason})" if event.reason else ""
+            return f"{event.model} at {event.base_url}, tools: {tools}{reason}"
+        case RequestSent():
+            return f"request {entry.request}, {count(event.length, 'byte')}"
+        case RequestFailed():
+            return f"request {entry.request}: {event.message}"
+        case AssistantMessage():
+            notes: list[str] = [] if event.finish == "stop" else [f"cut short: {event.finish}"]
+            if usage := event.usage:
+                notes.append(f"{usage.input} tokens in ({usage.cached} cached), {usage.output} out")
+            return ", ".join(notes)
+        case ToolStarted():
+            return event.call_id
+        case ToolResult():
+            return f"{event.call_id}: {event.outcome}"
+        case TurnEnded():
+            return event.ending
+        case Message():
+            return ""
+    return "(a type that this release does not know)"
+
+
+def _body(entry: Entry) -> list[str]:
+    match event := entry.event:
+        case Message():
+            return [_block(block) for block in event.blocks]
+        case Settings() if event.system:
+            return [event.system]
+    return []
+
+
+def _block(block: Block | ToolCall) -> str:
+    match block:
+        case TextBlock():
+            return block.text.rstrip("\n")
+        case FileBlock():
+            return f"[file {block.name}, {count(block.bytes, 'byte')}]"
+        case ImageBlock():
+            return f"[image {block.name}, {block.width}x{block.height}]"
+        case ToolCall():
+            return f"[call {block.id}] {block.name} {block.arguments}"

@@ -1,0 +1,206 @@
+"""One home: its log, its objects and its index, wired together."""
+
+import os
+import threading
+from collections import Counter, deque
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Self
+from uuid import UUID
+
+from msgspec import Struct
+
+from turnlog import disk, stored_files
+from turnlog.attachments.index import Index
+from turnlog.attachments.ingest import Source
+from turnlog.attachments.objects import Objects
+from turnlog.errors import (
+    InvalidArgumentError,
+    SessionExistsError,
+    SessionNotFoundError,
+    StoreNotFoundError,
+    TurnlogError,
+    VersionConflictError,
+)
+from turnlog.projections.catalog import SessionInfo, claims, look_up, session_list
+from turnlog.projections.references import references
+from turnlog.session import Home, Session
+from turnlog.sessions.blocks import Attachment
+from turnlog.sessions.events import SessionClaimed, SessionStarted
+from turnlog.sessions.history import History
+from turnlog.sessions.log import Append, Log, draft, new_id
+from turnlog.sessions.payloads import well_formed
+from turnlog.sessions.records import NO_HASH, Position
+
+MAX_NAME_BYTES = 256
+
+_SNAPSHOTS_AT_CLOSE = 8  # Enough for a script. A host's other sessions catch up when next used.
+
+
+class ObjectInfo(Struct, frozen=True):
+    """An object that the log refers to. `bytes` is None if it is missing."""
+
+    id: str
+    bytes: int | None
+    names: dict[str, int]
+    """How many events give it each file name."""
+    sessions: list[str]
+    """Those whose own events refer to it."""
+
+
+class BaseStore:
+    """Everything in `Store` but replay."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        create: bool = True,
+        actor: UUID | None = None,
+    ) -> None:
+        """Open the store in `home`, which defaults to TURNLOG_HOME, then the user's data folder.
+
+        `actor` goes in the header of each event that this store writes, and outlives erasure.
+        """
+        self.home = Path(home or _default_home()).expanduser().resolve()
+        database = self.home / "log.sqlite3"
+        with disk.writing(self.home):
+            if not database.exists():
+                if not create:
+                    raise StoreNotFoundError(f"there is no turnlog store in {self.home}")
+                disk.make_folder(self.home)
+                if not any(self.home.iterdir()):  # A folder in use for other things keeps its mode.
+                    self.home.chmod(0o700)
+        self.log = Log(database)
+        self.objects = Objects(self.home)
+        self._index = Index.acquire(self.home / "index")
+        self._due: deque[str] = deque(maxlen=_SNAPSHOTS_AT_CLOSE)
+        self._actor = actor.bytes if actor else None
+        self._shared = Home(self.home, self.objects, self._index, self._actor, self._snapshot_due)
+        self._claiming = threading.Lock()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Snapshot the sessions that grew lately, and let go of the files. Nothing is unsaved."""
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            for name in list(self._due):
+                with suppress(TurnlogError):  # Whoever next needs the session is told.
+                    self.session(name).snapshot()
+        finally:
+            self.log.close()
+            self._index.release()
+
+    def session(self, name: str, *, create: bool = True) -> Session:
+        """A new handle on the session with this name, which is started if need be."""
+        if create:
+            with suppress(SessionNotFoundError):
+                return self.session(name, create=False)
+            with suppress(SessionExistsError):
+                return self._start(name, None)
+        return Session(self._shared, self.history(name))
+
+    def sessions(self) -> list[SessionInfo]:
+        """Every session, oldest first."""
+        return session_list(self.log)
+
+    def fork(self, session: str, name: str | None = None, *, at: int | None = None) -> Session:
+        """Start a session that inherits events 1 to `at` (by default all), and copies none."""
+        parent = self.history(session)
+        with parent.naming_damage():
+            last = self.log.last(parent.stream)
+        if at is not None and not 1 <= at <= last.version:
+            raise InvalidArgumentError(
+                f"cannot fork at {at}: session {session!r} has events 1 to {last.version}"
+            )
+        point = last if at is None else parent.record(at)
+        return self._start(new_name() if name is None else name, point.position)
+
+    def attach(
+        self,
+        source: Source,
+        name: str | None = None,
+        *,
+        media_type: str | None = None,
+        as_file: bool = False,
+    ) -> Attachment:
+        """Store a path, bytes or a stream, and return a block to put in a message.
+
+        An image is normalised and gives an `ImageBlock`, unless `as_file` is set.
+        """
+        return stored_files.attach(self.objects, source, name, media_type, as_file=as_file)
+
+    def attachments(self) -> list[ObjectInfo]:
+        """Every object that an event refers to, with its names and its sessions."""
+        found = references(self.log, self._index)
+        names = {claim.stream: claim.name for claim, _ in claims(self.log)}
+        infos = []
+        for object_id, group in groupby(found, lambda reference: reference.object_id):
+            uses = list(group)
+            counts = dict(Counter(use.name for use in uses if use.name))
+            sessions = sorted({names.get(use.stream, use.stream) for use in uses})
+            infos.append(ObjectInfo(object_id, self.objects.size(object_id), counts, sessions))
+        return infos
+
+    def rebuild(self) -> None:
+        """Throw away the index, the snapshots and the name links, and derive them again."""
+        self._index.clear()
+        self.objects.drop_links()
+        for claim, _ in claims(self.log):
+            self.session(claim.name).snapshot()
+        for info in self.attachments():
+            for name in info.names:
+                self.objects.link(info.id, name)
+
+    def history(self, name: str) -> History:
+        """A session's stored records, for tools that work below `Session`."""
+        name = _checked(name)
+        stream = look_up(self.log, self._index, name)
+        if not isinstance(stream, str):
+            raise SessionNotFoundError(f"there is no session {name!r} in {self.home}")
+        return History(self.log, name, stream)
+
+    def _start(self, name: str, parent: Position | None) -> Session:
+        name, stream = _checked(name), new_id()
+        head = Position(stream, *((parent.version, parent.hash) if parent else (0, NO_HASH)))
+        start = Append(head, [draft(SessionStarted(name), self._actor, parent)])
+        claim = [draft(SessionClaimed(name, stream), self._actor)]
+        with self._claiming:
+            while not isinstance(catalog := look_up(self.log, self._index, name), str):
+                with suppress(VersionConflictError):  # Another process claimed some name first.
+                    self.log.append(Append(catalog, claim), start)
+                    break
+            else:
+                raise SessionExistsError(f"there is already a session {name!r}")
+        return Session(self._shared, History(self.log, name, stream))
+
+    def _snapshot_due(self, name: str) -> None:
+        if name not in self._due:
+            self._due.append(name)
+
+
+def new_name() -> str:
+    return new_id()[:10]
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(well_formed(name).encode()) <= MAX_NAME_BYTES:
+        raise InvalidArgumentError(f"a session's name must be text of 1 to {MAX_NAME_BYTES} bytes")
+    return well_formed(name)
+
+
+def _default_home() -> str:
+    if home := os.environ.get("TURNLOG_HOME"):
+        return home
+    import platformdirs
+
+    return platformdirs.user_data_dir("turnlog")
