@@ -64,7 +64,7 @@ class Index:
     def scan(self, prefix: bytes) -> dict[bytes, bytes]:
         """Every entry whose key starts with `prefix`, as of one moment."""
 
-        def collect(txn: lmdb.Transaction[bytes]) -> dict[bytes, bytes]:
+        def collect(txn: "lmdb.Transaction[bytes]") -> dict[bytes, bytes]:
             found, cursor = {}, txn.cursor()
             more = cursor.set_range(prefix)
             while more and cursor.key().startswith(prefix):
@@ -79,7 +79,7 @@ class Index:
     ) -> bool:
         """Write all of `entries` or none. `given` is a key, and the value that it must have."""
 
-        def write(txn: lmdb.Transaction[bytes]) -> bool:
+        def write(txn: "lmdb.Transaction[bytes]") -> bool:
             if given is not None and txn.get(given[0]) != given[1]:
                 return False
             txn.cursor().putmulti(entries.items())
@@ -116,7 +116,7 @@ class Index:
         self._path.mkdir(mode=0o700, exist_ok=True)
         # Without metasync, power loss can undo the last commit but cannot damage the file.
         environment = lmdb.open(
-            str(self._path), map_size=_FIRST_MAP_BYTES, mode=0o600, metasync=False, max_readers=1024
+            str(self._path), map_size=_FIRST_MAP_BYTES, mode=0o600, metasync=False, max_readers=254
         )
         self._environment = environment
         # Touching a mapped page that a cut file lacks would kill the process.

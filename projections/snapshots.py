@@ -96,7 +96,9 @@ def _block(chunks: list[Chunk]) -> Block:
 
 
 def _pack(value: object) -> bytes:
-    return zstandard.ZstdCompressor(write_checksum=True).compress(msgspec.msgpack.encode(value))
+    return zstandard.ZstdCompressor(level=6, write_checksum=True).compress(
+        msgspec.msgpack.encode(value)
+    )
 
 
 def _unpack(value: bytes | None, kind: type[_T]) -> _T | None:

@@ -27,11 +27,13 @@ Run = tuple[Count, Count]
 """A first piece number, and how many consecutive pieces it stands for."""
 
 _B = TypeVar("_B")
+_E = TypeVar("_E", bound="Event")
 
 
 class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The base of every event."""
 
+    type: ClassVar[str] = "unknown"
     affects_request: ClassVar[bool] = False
 
     sources: tuple[Count | ObjectId, ...] = ()
@@ -40,9 +42,14 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
     Erasure follows these links. The objects of its own blocks are added when it is written.
     """
 
-    @property
-    def type(self) -> str:
-        return str(self.__struct_config__.tag)
+
+EVENT_TYPES: dict[str, type[Event]] = {}
+
+
+def _stored(event: type[_E]) -> type[_E]:
+    event.type = str(event.__struct_config__.tag)
+    EVENT_TYPES[event.type] = event
+    return event
 
 
 class Message(Event, frozen=True):
@@ -65,10 +72,12 @@ def _blocks(content: tuple[str | _B, ...]) -> tuple[TextBlock | _B, ...]:
     return tuple([TextBlock(item) if isinstance(item, str) else item for item in content])
 
 
+@_stored
 class StoreCreated(Event, frozen=True, tag="store/created"):
     id: NonEmpty
 
 
+@_stored
 class SessionClaimed(Event, frozen=True, tag="session/claimed"):
     """Gives a name to a stream. All claims share one stream, which makes names unique."""
 
@@ -76,6 +85,7 @@ class SessionClaimed(Event, frozen=True, tag="session/claimed"):
     stream: NonEmpty
 
 
+@_stored
 class SessionStarted(Event, frozen=True, tag="session/started"):
     """The first event of a session's own stream. A fork's header links to its parent."""
 
@@ -90,6 +100,7 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
     parameters: dict[str, Any]
 
 
+@_stored
 class Settings(Event, frozen=True, tag="session/settings"):
     """Everything but the history that shapes a request. Each one replaces the last."""
 
@@ -107,6 +118,7 @@ class Settings(Event, frozen=True, tag="session/settings"):
     """Why the settings changed, which breaks the provider's cached prefix."""
 
 
+@_stored
 class UserMessage(Message, frozen=True, tag="user/message"):
     blocks: Annotated[tuple[Block, ...], Meta(min_length=1)]
 
@@ -123,6 +135,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cached: Count = 0
 
 
+@_stored
 class AssistantMessage(Message, frozen=True, tag="assistant/message"):
     blocks: tuple[TextBlock | ToolCall, ...]
     finish: Finish = "stop"
@@ -142,12 +155,14 @@ class AssistantMessage(Message, frozen=True, tag="assistant/message"):
         return [block for block in self.blocks if isinstance(block, ToolCall)]
 
 
+@_stored
 class ToolStarted(Event, frozen=True, tag="tool/call"):
     """Logged before a tool runs. After a crash it means that the tool may have acted."""
 
     call_id: NonEmpty
 
 
+@_stored
 class ToolResult(Message, frozen=True, tag="tool/result"):
     blocks: tuple[Block, ...]
     call_id: NonEmpty
@@ -158,6 +173,7 @@ class ToolResult(Message, frozen=True, tag="tool/result"):
         return cls(_blocks(content), call_id, outcome)
 
 
+@_stored
 class RequestSent(Event, frozen=True, tag="request/sent"):
     """One attempt. The body's SHA-256 and its new pieces are further parts of the record."""
 
@@ -169,32 +185,16 @@ class RequestSent(Event, frozen=True, tag="request/sent"):
     """Those that affect the meaning, other than a content type of application/json."""
 
 
+@_stored
 class RequestFailed(Event, frozen=True, tag="request/failed"):
     message: str
     status: Count | None = None
 
 
+@_stored
 class TurnEnded(Event, frozen=True, tag="turn/end"):
     ending: Ending = "done"
 
 
 class Opaque(Event, frozen=True):
     """Stands for an event that cannot be read: one from a later release, or with no payload."""
-
-
-EVENT_TYPES: dict[str, type[Event]] = {
-    str(event.__struct_config__.tag): event
-    for event in (
-        StoreCreated,
-        SessionClaimed,
-        SessionStarted,
-        Settings,
-        UserMessage,
-        AssistantMessage,
-        ToolStarted,
-        ToolResult,
-        RequestSent,
-        RequestFailed,
-        TurnEnded,
-    )
-}

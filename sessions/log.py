@@ -3,16 +3,16 @@
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from eventsourcing.persistence import StoredEvent
-from msgspec import Struct
 
 from turnlog.errors import DamageError, VersionConflictError
 from turnlog.sessions import payloads, records
 from turnlog.sessions.commits import CommitQueue
 from turnlog.sessions.events import Event, StoreCreated
-from turnlog.sessions.records import NO_HASH, Draft, Header, Position, Record, Row
+from turnlog.sessions.records import NO_HASH, Header, Position, Record, Row
 from turnlog.sessions.sqlite import Recorder
 
 CATALOG = "store"
@@ -21,27 +21,24 @@ CATALOG = "store"
 _PAGE = 512
 
 
-class Append(Struct, frozen=True):
-    """Events for one stream, and the head that the writer expects them to follow."""
-
-    head: Position
-    drafts: Sequence[Draft]
+ORIGIN = Position("", 0, NO_HASH)
+"""What the first event of all follows, in any stream but a fork's."""
 
 
 def new_id() -> str:
-    return secrets.token_hex(12)
+    return secrets.token_urlsafe(12)
 
 
 def now() -> int:
     return time.time_ns() // 1000
 
 
-def draft(event: Event, actor: bytes | None = None, parent: Position | None = None) -> Draft:
-    """A draft of an event that the rules of turns do not concern."""
+def seal(stream: str, head: Position, event: Event, actor: bytes | None = None) -> Record:
+    """Seal an event that the rules of turns do not concern."""
     event, payload = payloads.admit(event)
-    return Draft(
-        Header(now(), event.affects_request, actor=actor, parent=parent), event, (payload,)
-    )
+    parent = None if head.stream in (stream, ORIGIN.stream) else head
+    header = Header(now(), event.affects_request, actor=actor, parent=parent)
+    return records.seal(stream, head, header, event, [payload])
 
 
 class Log:
@@ -54,9 +51,13 @@ class Log:
     def close(self) -> None:
         self.recorder.close()
 
-    def append(self, *appends: Append) -> list[Record]:
-        """Write all of the appends durably, or raise VersionConflictError and write nothing."""
-        return self._commits.submit(appends)
+    def append(self, sealed: list[Record]) -> None:
+        """Write all of the records durably. If any version is taken, write none and raise."""
+        if not self._commits.submit(sealed):
+            raise VersionConflictError(
+                f"another writer has changed the session since version {sealed[0].version - 1}, "
+                "so nothing was written. Refresh it and try again."
+            )
 
     def read(self, stream: str, after: int = 0, upto: int | None = None) -> Iterator[Record]:
         """The stream's own events with versions in (after, upto], each checked against the last.
@@ -123,14 +124,9 @@ class Log:
                 return
             after = page[-1].originator_version
 
-    def _commit(self, batch: list[tuple[Append, ...]]) -> list[list[Record] | Exception]:
-        # Sealing here, not in each writer, keeps waiting writers from fighting for the GIL.
-        sealed = [_seal(appends) for appends in batch]
-        accepted = self.recorder.insert_batch([rows for _, rows in sealed])
-        return [
-            written if ok else _conflict(appends[0].head)
-            for appends, (written, _), ok in zip(batch, sealed, accepted, strict=True)
-        ]
+    def _commit(self, batch: list[list[Record]]) -> list[bool]:
+        rows = records.rows([*chain.from_iterable(batch)])
+        return self.recorder.insert_batch(rows, [*map(len, batch)])
 
 
 def _chained(rows: Iterable[StoredEvent], after: int) -> Iterator[Record]:
@@ -150,29 +146,10 @@ def _chained(rows: Iterable[StoredEvent], after: int) -> Iterator[Record]:
         yield record
 
 
-def _seal(appends: Sequence[Append]) -> tuple[list[Record], list[Row]]:
-    sealed, rows = [], []
-    for append in appends:
-        head = append.head
-        previous = head.hash
-        for version, event in enumerate(append.drafts, head.version + 1):
-            record, row = records.seal(event, head.stream, version, previous)
-            previous = record.hash
-            sealed.append(record)
-            rows.append(row)
-    return sealed, rows
-
-
 def _first_row() -> Row:
-    return records.seal(draft(StoreCreated(new_id())), CATALOG, 1, NO_HASH)[1]
+    [row] = records.rows([seal(CATALOG, ORIGIN, StoreCreated(new_id()))])
+    return row
 
 
 def _missing(version: int) -> DamageError:
     return DamageError("chain", "the event is missing", version)
-
-
-def _conflict(head: Position) -> VersionConflictError:
-    return VersionConflictError(
-        f"another writer has changed the session since version {head.version}, "
-        "so nothing was written. Refresh it and try again."
-    )

@@ -12,6 +12,7 @@ MAX_PAYLOAD_BYTES = 256 * 2**20
 
 _encode = msgspec.json.Encoder().encode
 _decoders = {name: msgspec.json.Decoder(event) for name, event in EVENT_TYPES.items()}
+_WRITABLE = frozenset(EVENT_TYPES.values())
 _opaque = msgspec.json.Decoder(Opaque)
 
 
@@ -24,20 +25,26 @@ def decode(event_type: str, payload: bytes) -> Event:
 
 def admit(event: Event) -> tuple[Event, bytes]:
     """The event as every later reader will see it, and its payload."""
-    if not isinstance(event, Event) or event.type not in _decoders:
+    if type(event) not in _WRITABLE:
         raise InvalidEventError(f"expected an event such as UserMessage, not {type(event)}")
     try:
-        payload = to_json(event)
+        payload = _payload(event)
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"it is over {MAX_PAYLOAD_BYTES >> 20} MiB; attach it as a file")
         event = decode(event.type, payload)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidEventError(f"invalid {event.type} event: {error}") from error
-    if isinstance(event, Message) and (attachments := event.attachments):
-        named = [object_id for block in attachments for object_id in object_ids(block)]
+    if b'"attachment_id"' in payload and isinstance(event, Message):
+        named = [object_id for block in event.attachments for object_id in object_ids(block)]
         event = msgspec.structs.replace(event, sources=(*dict.fromkeys([*event.sources, *named]),))
-        payload = _encode(event)
+        payload = _payload(event)
     return event, payload
+
+
+def _payload(event: Event) -> bytes:
+    """Without the tag, which is stored beside the header."""
+    fields = to_json(event)[len('{"type":"",') + len(event.type) :]
+    return b"{" + (fields or b"}")
 
 
 def to_json(value: object) -> bytes:

@@ -6,9 +6,11 @@ docs/format.md gives the bytes.
 """
 
 import os
+import struct
 import threading
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import zstandard
@@ -33,7 +35,7 @@ class Position(Struct, frozen=True, array_like=True):
     hash: bytes
 
 
-class Header(Struct, frozen=True, array_like=True):
+class Header(Struct, frozen=True, array_like=True, gc=False):
     """What outlives erasure, beside the stream, version and type. It holds no one's text."""
 
     time: int
@@ -50,25 +52,19 @@ class Header(Struct, frozen=True, array_like=True):
     parent: Position | None = None
 
 
-class Draft(Struct, frozen=True):
-    """An event that is ready to be sealed. Its first part is its payload."""
-
-    header: Header
-    event: Event
-    parts: tuple[bytes, ...]
-
-
-class Record(Struct, frozen=True):
-    """An event in the log. A part that was dropped is None; `salt` is that of the payload."""
+class Record(Struct, frozen=True, gc=False):
+    """An event in the log, or sealed and ready for it. Its first part is its payload."""
 
     stream: str
     version: int
     type: str
     hash: bytes
     header: Header
+    packed_header: bytes
     event: Event
-    parts: tuple[bytes | None, ...]
-    salt: bytes
+    parts: Sequence[bytes | None]
+    """None where one was dropped."""
+    salts: Sequence[bytes]
 
     @property
     def position(self) -> Position:
@@ -81,14 +77,8 @@ class Record(Struct, frozen=True):
         return part
 
 
-class Row(Struct, frozen=True):
-    """A sealed event, as the recorder takes it."""
-
-    stream: str
-    version: int
-    type: str
-    state: bytes
-    key: bytes | None
+Row = tuple[str, int, str, bytes, bytes | None]
+"""A sealed event as the recorder takes it: stream, version, type, state and key."""
 
 
 class _State(Struct, array_like=True, forbid_unknown_fields=True):
@@ -101,53 +91,75 @@ class _Zstd(threading.local):
     """Contexts are costly to make and not thread-safe."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compressor = zstandard.ZstdCompressor(level=1)
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _zstd = _Zstd()
+_salts: list[bytes] = []
+os.register_at_fork(after_in_child=_salts.clear)
 _pack = msgspec.msgpack.Encoder().encode
 _unpack_state = msgspec.msgpack.Decoder(_State).decode
 _unpack_header = msgspec.msgpack.Decoder(Header).decode
 _UNREADABLE = (ValueError, TypeError, zstandard.ZstdError)
 
 
-def seal(draft: Draft, stream: str, version: int, previous: bytes) -> tuple[Record, Row]:
-    event_type, header = draft.event.type, _pack(draft.header)
-    stored, commitments = [], []
-    for part in draft.parts:
-        salt = os.urandom(SALT_BYTES)
-        commitments.append(_commitment(salt, part))
-        if len(part) < _SMALLEST_COMPRESSED:
-            stored.append(_PLAIN + salt + part)
-        else:
-            stored.append(_ZSTD + salt + _zstd.compress(part))
-    digest = _hash(previous, stream, version, event_type, header, commitments)
-    salt = stored[0][1 : 1 + SALT_BYTES]
-    return (
-        Record(stream, version, event_type, digest, draft.header, draft.event, draft.parts, salt),
-        Row(stream, version, event_type, _pack((digest, header, stored)), draft.header.key),
-    )
+def seal(
+    stream: str, head: Position | Record, header: Header, event: Event, parts: Sequence[bytes]
+) -> Record:
+    """The record that follows `head`, which is in another stream if this one starts a fork."""
+    version, packed, salts, commitments = head.version + 1, _pack(header), [], []
+    for part in parts:
+        salts.append(salt := _salt())
+        commitments.append(sha256(salt + part).digest())
+    digest = _hash(head.hash, stream, version, event.type, packed, commitments)
+    return Record(stream, version, event.type, digest, header, packed, event, parts, salts)
+
+
+def rows(records: Sequence[Record]) -> list[Row]:
+    large: list[Any] = [p for r in records for p in r.parts if p and len(p) >= _SMALLEST_COMPRESSED]
+    frames: Iterator[Any]
+    if len(large) > 2:
+        # Each call lets go of the GIL, and among many writers getting it back is the larger cost.
+        frames = iter(_zstd.compressor.multi_compress_to_buffer(large))
+    else:
+        frames = map(_zstd.compressor.compress, large)
+    result = []
+    for record in records:
+        stored = []
+        for index, part in enumerate(record.parts):
+            if part is not None and len(part) < _SMALLEST_COMPRESSED:
+                stored.append(_PLAIN + record.salts[index] + part)
+            else:
+                stored.append(_ZSTD + record.salts[index] + next(frames))
+        state = _pack((record.hash, record.packed_header, stored))
+        result.append((record.stream, record.version, record.type, state, record.header.key))
+    return result
 
 
 def unseal(stream: str, version: int, event_type: str, state: bytes, previous: bytes) -> Record:
     """Read a stored event, and check that it is the one that was sealed after `previous`."""
+    parts, salts, commitments = [], [], []
     try:
         stored = _unpack_state(state)
         header = _unpack_header(stored.header)
-        parts, commitments = zip(*map(_open_part, stored.parts), strict=True)
+        for stored_part in stored.parts:
+            part, salt, commitment = _open_part(stored_part)
+            parts.append(part)
+            salts.append(salt)
+            commitments.append(commitment)
     except _UNREADABLE as error:
         raise _unreadable(version, error) from error
     if header.parent is not None and previous == NO_HASH:
         previous = header.parent.hash
-    if stored.hash != _hash(previous, stream, version, event_type, stored.header, commitments):
+    digest = _hash(previous, stream, version, event_type, stored.header, commitments)
+    if digest != stored.hash:
         raise DamageError("chain", "the event does not match its hash", version)
     try:
         event = Opaque() if parts[0] is None else payloads.decode(event_type, parts[0])
     except ValueError as error:
         raise DamageError("payload", f"it is not a valid {event_type}: {error}", version) from error
-    salt = stored.parts[0][1 : 1 + SALT_BYTES]
-    return Record(stream, version, event_type, stored.hash, header, event, parts, salt)
+    return Record(stream, version, event_type, digest, header, stored.header, event, parts, salts)
 
 
 def stored_hash(version: int, state: bytes) -> bytes:
@@ -161,25 +173,31 @@ def stored_hash(version: int, state: bytes) -> bytes:
 def without_part(state: bytes, index: int) -> bytes:
     """The same stored event, with one part and its salt replaced by their commitment."""
     stored = _unpack_state(state)
-    stored.parts[index] = _DROPPED + _open_part(stored.parts[index])[1]
+    stored.parts[index] = _DROPPED + _open_part(stored.parts[index])[2]
     return _pack(stored)
 
 
-def _open_part(stored: bytes) -> tuple[bytes | None, bytes]:
+def _salt() -> bytes:
+    """Drawn in bulk, since a system call lets go of the GIL and other writers then take it."""
+    while True:
+        try:
+            return _salts.pop()
+        except IndexError:
+            _salts.extend(struct.unpack(f"{SALT_BYTES}s" * 256, os.urandom(SALT_BYTES * 256)))
+
+
+def _open_part(stored: bytes) -> tuple[bytes | None, bytes, bytes]:
+    """The part, its salt and their commitment."""
     form, salt, part = stored[:1], stored[1 : 1 + SALT_BYTES], stored[1 + SALT_BYTES :]
     if form == _ZSTD:
         if zstandard.frame_content_size(part) > payloads.MAX_PAYLOAD_BYTES:
             raise ValueError("a part is larger than any that we write")
         part = _zstd.decompress(part, allow_extra_data=False)
     elif form == _DROPPED and len(stored) == 33:
-        return None, stored[1:]
+        return None, b"", stored[1:]
     elif form != _PLAIN:
         raise ValueError("a part has an unknown form")
-    return part, _commitment(salt, part)
-
-
-def _commitment(salt: bytes, part: bytes) -> bytes:
-    return sha256(salt + part).digest()
+    return part, salt, sha256(salt + part).digest()
 
 
 def _hash(
@@ -188,10 +206,10 @@ def _hash(
     version: int,
     event_type: str,
     header: bytes,
-    commitments: list[bytes] | tuple[bytes, ...],
+    commitments: list[bytes],
 ) -> bytes:
     line = f"{stream} {version} {event_type} {len(header)}\n".encode()
-    return sha256(b"".join([previous, line, header, *commitments])).digest()
+    return sha256(previous + line + header + b"".join(commitments)).digest()
 
 
 def _unreadable(version: int, error: Exception) -> DamageError:

@@ -53,7 +53,7 @@ class OpenCall(Struct, frozen=True, array_like=True):
     started: bool = False
 
 
-class Standing(Struct, frozen=True, array_like=True):
+class Standing(Struct, frozen=True, array_like=True, gc=False):
     """All that the rules need to know of a history. Its size does not depend on the length."""
 
     version: int = 0
@@ -71,8 +71,12 @@ class Standing(Struct, frozen=True, array_like=True):
         return "CALLING" if self.calls else "WAITING" if self.waiting else "READY"
 
 
-def advance(now: Standing, event: Event) -> Standing:
-    """The standing after `event`, or InvalidEventError if it may not come next."""
+Step = tuple[Standing, int | None, tuple[int, int] | None]
+"""The standing after an event, and the request and the call that its header links to."""
+
+
+def advance(now: Standing, event: Event) -> Step:
+    """Raises InvalidEventError if `event` may not come next."""
     version = now.version + 1
     if type(event) not in ALLOWED[now.phase]:
         raise InvalidEventError(f"{event.type} cannot come next: {_owed(now, event)}")
@@ -80,65 +84,56 @@ def advance(now: Standing, event: Event) -> Standing:
         if isinstance(source, int) and not 0 < source < version:
             raise InvalidEventError(f"source {source} is not the version of an earlier event")
 
+    request = link = None
     match event:
         case UserMessage():
-            return replace(now, version=version, has_messages=True, waiting=False)
+            after = replace(now, version=version, has_messages=True, waiting=False)
         case AssistantMessage():
             calls = tuple([OpenCall(c.id, (version, i)) for i, c in enumerate(event.calls)])
             if calls and len({call.id for call in calls}) < len(calls):
                 raise InvalidEventError("two tool calls in one message have the same id")
+            request = now.requests if now.waiting else None
             # What arrived of a broken reply comes before the failure that ends its request.
             waiting = now.waiting and event.finish == "interrupted"
             in_turn = now.in_turn and (waiting or bool(calls))
-            return Standing(version, now.settings, True, now.requests, waiting, calls, in_turn)
+            after = Standing(version, now.settings, True, now.requests, waiting, calls, in_turn)
         case RequestSent():
             check_sendable(now)
-            return replace(
-                now, version=version, requests=now.requests + 1, waiting=True, in_turn=True
-            )
+            request = now.requests + 1
+            after = replace(now, version=version, requests=request, waiting=True, in_turn=True)
+        case TurnEnded():
+            after = replace(now, version=version, waiting=False, in_turn=False)
         case ToolStarted():
             call = _open_call(now, event.call_id)
             if call.started:
                 raise InvalidEventError(f"tool call {call.id!r} has already started")
             calls = tuple([replace(c, started=True) if c is call else c for c in now.calls])
-            return replace(now, version=version, calls=calls)
+            after, link = replace(now, version=version, calls=calls), call.link
         case ToolResult():
             call = _open_call(now, event.call_id)
-            return replace(now, version=version, calls=tuple(c for c in now.calls if c is not call))
+            calls = tuple([c for c in now.calls if c is not call])
+            after, link = replace(now, version=version, calls=calls), call.link
         case RequestFailed():
-            return replace(now, version=version, waiting=False)
-        case TurnEnded():
-            return replace(now, version=version, waiting=False, in_turn=False)
+            after, request = replace(now, version=version, waiting=False), now.requests
         case Settings():
             _check_settings(event)
-            return replace(now, version=version, settings=version)
-    return replace(now, version=version)
+            after = replace(now, version=version, settings=version)
+        case _:
+            after = replace(now, version=version)
+    return after, request, link
 
 
 def follow(now: Standing, record: Record) -> Standing:
     """`advance` for an event that is already stored, where a broken rule means damage."""
     record.part(0)
     try:
-        after = advance(now, record.event)
+        after, request, call = advance(now, record.event)
     except InvalidEventError as error:
         raise DamageError("rules", str(error), record.version) from error
     header = record.header
-    known = not isinstance(record.event, Opaque)
-    if known and (header.request, header.call) != links(now, record.event):
+    if (header.request, header.call) != (request, call) and type(record.event) is not Opaque:
         raise DamageError("rules", "its header links to the wrong request or call", record.version)
     return after
-
-
-def links(now: Standing, event: Event) -> tuple[int | None, tuple[int, int] | None]:
-    """The request and the call that the header of `event` names."""
-    match event:
-        case AssistantMessage() | RequestFailed() if now.waiting:
-            return now.requests, None
-        case RequestSent():
-            return now.requests + 1, None
-        case ToolStarted() | ToolResult():
-            return None, _open_call(now, event.call_id).link
-    return None, None
 
 
 def check_sendable(now: Standing) -> None:

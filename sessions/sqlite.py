@@ -9,6 +9,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ _SCHEMA = [
         AND originator_version = NEW.originator_version - 1)
     BEGIN SELECT RAISE(ABORT, 'the version before this one does not exist'); END""",
 ]
-_INSERT = "INSERT INTO events (originator_id, originator_version, topic, key, state) VALUES "
+_INSERT = "INSERT INTO events (originator_id, originator_version, topic, state, key) VALUES "
 
 
 class _Pool(SQLiteConnectionPool):
@@ -87,6 +88,8 @@ class Recorder(SQLiteApplicationRecorder):
             # Without the lock, processes that race to switch a new file to WAL fail at once.
             with disk.locked(path.with_suffix(".lock")), self.errors():
                 self._open(first_row)
+                # Kept for good, since a trip to the pool costs a fifth of a commit.
+                self._writer = datastore.pool.get_connection()
         except BaseException:
             self.close()
             raise
@@ -99,19 +102,28 @@ class Recorder(SQLiteApplicationRecorder):
         """Report the database's failures as our own errors."""
         try:
             yield
-        except (PersistenceError, sqlite3.Error) as error:
-            raise self._explain(error) from error
         except Exception as error:
             if self.datastore.pool.closed:
                 raise StorageError("the store is closed") from error
+            if isinstance(error, PersistenceError | sqlite3.Error):
+                raise self._explain(error) from error
             raise
 
-    def insert_batch(self, appends: Sequence[Sequence[Row]]) -> list[bool]:
-        """Commit the appends together, each whole or not at all. Says which were accepted."""
-        with self.errors(), self.datastore.transaction(commit=True) as cursor:
-            if _try_insert(cursor, [row for rows in appends for row in rows]):
-                return [True] * len(appends)
-            return [len(appends) > 1 and _try_insert(cursor, rows) for rows in appends]
+    def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
+        """Commit several appends together, each whole or not at all. Says which were accepted.
+
+        `sizes` gives the number of rows in each. Only one thread at a time may call this.
+        """
+        try:
+            # The usual case is one statement, which is a transaction by itself.
+            if len(rows) <= _ROWS_PER_STATEMENT and _try_insert(self._writer.cursor(), rows):
+                return [True] * len(sizes)
+            with self._writer.transaction(commit=True) as cursor:
+                bounds = pairwise(accumulate(sizes, initial=0))
+                return [_try_append(cursor, rows[start:end]) for start, end in bounds]
+        except Exception:
+            with self.errors():
+                raise
 
     def version_of_key(self, stream: str, key: bytes) -> int | None:
         sql = "SELECT originator_version FROM events WHERE originator_id = ? AND key = ?"
@@ -170,18 +182,23 @@ class Recorder(SQLiteApplicationRecorder):
         return StorageError(f"cannot use {self.path}: {error}")
 
 
-def _try_insert(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
+def _try_append(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
     """Insert all of the rows, or none if one conflicts. The transaction goes on either way."""
-    several_statements = len(rows) > _ROWS_PER_STATEMENT  # One statement is atomic by itself.
-    if several_statements:
-        cursor.execute("SAVEPOINT append")
-    try:
-        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            some = rows[start : start + _ROWS_PER_STATEMENT]
-            values = [v for r in some for v in (r.stream, r.version, r.type, r.key, r.state)]
-            cursor.execute(_INSERT + ",".join(["(?,?,?,?,?)"] * len(some)), values)
-    except sqlite3.IntegrityError:
-        if several_statements:
+    if len(rows) <= _ROWS_PER_STATEMENT:
+        return _try_insert(cursor, rows)
+    cursor.execute("SAVEPOINT append")
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        if not _try_insert(cursor, rows[start : start + _ROWS_PER_STATEMENT]):
             cursor.execute("ROLLBACK TO append")
+            return False
+    return True
+
+
+def _try_insert(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
+    """One statement, which SQLite undoes if a row conflicts."""
+    values = [*chain.from_iterable(rows)]
+    try:
+        cursor.execute(_INSERT + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
+    except sqlite3.IntegrityError:
         return False
     return True

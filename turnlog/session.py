@@ -37,8 +37,8 @@ from turnlog.sessions.events import (
     UserMessage,
 )
 from turnlog.sessions.history import History
-from turnlog.sessions.log import Append, now
-from turnlog.sessions.records import Draft, Header, Record
+from turnlog.sessions.log import now
+from turnlog.sessions.records import Header, Position, Record, seal
 from turnlog.stored_files import attach as attach_file
 from turnlog.stored_files import check_attachments
 
@@ -73,7 +73,7 @@ class Session:
         self._snapshots = Snapshots(home.index, history)
         self._lock = threading.RLock()
         self._standing, head = self._snapshots.standing()
-        self._head = head or history.start.position
+        self._head: Position | Record = head or history.start
         self._settings: Record | None = None
         self._bodies: Bodies | None = None  # Loaded when a request is first wanted.
         self._unrendered: list[Record] = []
@@ -117,7 +117,7 @@ class Session:
             for record in self._history.read(before):
                 self._advance(rules.follow(self._standing, record), [record])
             if self.version - before >= _STANDING_EVERY:
-                self._snapshots.save_standing(self._standing, self._head)
+                self._snapshots.save_standing(self._standing, self._position)
 
     def append(
         self, *events: Event, expected_version: int | None = None, key: str | None = None
@@ -127,10 +127,12 @@ class Session:
         `expected_version` defaults to this handle's version. An append that repeats an earlier
         one's `key` writes nothing, and returns what that one returned.
         """
-        admitted = [self._admit(event) for event in events]
-        if key is None or not events:
+        if not events:
+            return self.version
+        admitted = [*map(_admit, events)]
+        if key is None:
             return self._write(admitted, expected_version)
-        secret, text = self._history.start.salt, key.encode(errors="surrogatepass")
+        secret, text = self._history.start.salts[0], key.encode(errors="surrogatepass")
         keyed = hmac.digest(secret, text, "sha256")[:16]
         try:
             return self._write(admitted, expected_version, keyed)
@@ -173,7 +175,7 @@ class Session:
             old = self.settings
             fields = (asdict(old) if old else {"base_url": DEFAULT_BASE_URL}) | changes
             try:
-                new, _ = self._admit(Settings(**fields))
+                new, _ = _admit(Settings(**fields))
             except TypeError as error:
                 raise InvalidArgumentError(f"cannot configure the session: {error}") from error
             changed = [name for name in changes if getattr(new, name) != getattr(old, name, None)]
@@ -232,51 +234,47 @@ class Session:
         with self._lock:
             self._rendered()
 
-    def _admit(self, event: Event) -> _Admitted:
-        if isinstance(event, RequestSent | SessionStarted):
-            raise InvalidEventError(f"{event.type} events are written by turnlog alone")
-        if isinstance(event, Settings) and isinstance(event.base_url, str):
-            event = replace(event, base_url=without_credentials(event.base_url))
-        event, payload = payloads.admit(event)
-        return event, (payload,)
+    @property
+    def _position(self) -> Position:
+        return Position(self._head.stream, self._head.version, self._head.hash)
 
     def _write(
         self, admitted: Sequence[_Admitted], expected: int | None = None, key: bytes | None = None
     ) -> int:
         with self._lock:
-            standing = self._standing
-            if expected is not None and expected > standing.version:
-                self.refresh()
-                standing = self._standing
-            if expected is not None and expected != standing.version:
-                raise VersionConflictError(
-                    f"session {self.name!r} is at version {standing.version}, not {expected}, "
-                    "so nothing was written"
-                )
-            drafts, time = list[Draft](), now()
+            if expected is not None:
+                self._expect(expected)
+            history, standing, head = self._history, self._standing, self._head
+            last, records, refers = head.version + len(admitted), [], False
             for event, parts in admitted:
-                before, standing = standing, rules.advance(standing, event)
-                request, call = rules.links(before, event)
-                own_key = key if len(drafts) + 1 == len(admitted) else None
-                actor = self._home.actor
-                header = Header(time, event.affects_request, request, call, own_key, actor)
-                drafts.append(Draft(header, event, parts))
-            if drafts:
-                written = self._commit(drafts)
-                if self.version // SNAPSHOT_EVERY != standing.version // SNAPSHOT_EVERY:
-                    self._home.snapshot_due(self.name)
-                self._advance(standing, written)
-            return standing.version
+                standing, request, call = rules.advance(standing, event)
+                own_key = key if standing.version == last else None
+                header = Header(
+                    now(), event.affects_request, request, call, own_key, self._home.actor
+                )
+                records.append(head := seal(history.stream, head, header, event, parts))
+                if event.sources:
+                    refers = True
+            if refers:
+                with self._home.objects.pinned():
+                    for event, _ in admitted:
+                        check_attachments(self._home.objects, event)
+                    history.log.append(records)
+            else:
+                history.log.append(records)
+            self._advance(standing, records)
+            if last % SNAPSHOT_EVERY < len(records):
+                self._home.snapshot_due(self.name)
+            return last
 
-    def _commit(self, drafts: list[Draft]) -> list[Record]:
-        append = Append(self._head, drafts)
-        referring = [draft.event for draft in drafts if draft.event.sources]
-        if not referring:
-            return self._history.log.append(append)
-        with self._home.objects.pinned():
-            for event in referring:
-                check_attachments(self._home.objects, event)
-            return self._history.log.append(append)
+    def _expect(self, version: int) -> None:
+        if version > self.version:
+            self.refresh()
+        if version != self.version:
+            raise VersionConflictError(
+                f"session {self.name!r} is at version {self.version}, not {version}, "
+                "so nothing was written"
+            )
 
     def _repeated(self, admitted: Sequence[_Admitted], key: bytes) -> int | None:
         """What an earlier append with this key returned, if there was one."""
@@ -284,14 +282,14 @@ class Session:
         if version is None:
             return None
         earlier = self._history.read(max(0, version - len(admitted)), version)
-        if [record.parts for record in earlier] != [parts for _, parts in admitted]:
+        if [tuple(record.parts) for record in earlier] != [parts for _, parts in admitted]:
             raise KeyReusedError(f"this key was used at version {version} for different events")
         if self.version < version:
             self.refresh()
         return version
 
     def _advance(self, standing: rules.Standing, records: list[Record]) -> None:
-        self._standing, self._head = standing, records[-1].position
+        self._standing, self._head = standing, records[-1]
         if self._bodies is not None:
             self._unrendered += records
 
@@ -309,7 +307,16 @@ class Session:
             for record in records:
                 bodies.prompt.apply(record, self._history.read)
         if before // SNAPSHOT_EVERY != self.version // SNAPSHOT_EVERY:
-            self._snapshots.save_bodies(bodies, self._head)
-            self._snapshots.save_standing(self._standing, self._head)
+            self._snapshots.save_bodies(bodies, self._position)
+            self._snapshots.save_standing(self._standing, self._position)
         self._bodies = bodies
         return bodies
+
+
+def _admit(event: Event) -> _Admitted:
+    if type(event) is Settings and isinstance(event.base_url, str):
+        event = replace(event, base_url=without_credentials(event.base_url))
+    elif type(event) in (RequestSent, SessionStarted):
+        raise InvalidEventError(f"{event.type} events are written by turnlog alone")
+    event, payload = payloads.admit(event)
+    return event, (payload,)

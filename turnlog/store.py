@@ -1,6 +1,7 @@
 """One home: its log, its objects and its index, wired together."""
 
 import os
+import secrets
 import threading
 from collections import Counter, deque
 from contextlib import suppress
@@ -29,9 +30,9 @@ from turnlog.session import Home, Session
 from turnlog.sessions.blocks import Attachment
 from turnlog.sessions.events import SessionClaimed, SessionStarted
 from turnlog.sessions.history import History
-from turnlog.sessions.log import Append, Log, draft, new_id
+from turnlog.sessions.log import CATALOG, ORIGIN, Log, new_id, seal
 from turnlog.sessions.payloads import well_formed
-from turnlog.sessions.records import NO_HASH, Position
+from turnlog.sessions.records import Position
 
 MAX_NAME_BYTES = 256
 
@@ -106,7 +107,7 @@ class BaseStore:
             with suppress(SessionNotFoundError):
                 return self.session(name, create=False)
             with suppress(SessionExistsError):
-                return self._start(name, None)
+                return self._start(name, ORIGIN)
         return Session(self._shared, self.history(name))
 
     def sessions(self) -> list[SessionInfo]:
@@ -169,15 +170,14 @@ class BaseStore:
             raise SessionNotFoundError(f"there is no session {name!r} in {self.home}")
         return History(self.log, name, stream)
 
-    def _start(self, name: str, parent: Position | None) -> Session:
+    def _start(self, name: str, parent: Position) -> Session:
         name, stream = _checked(name), new_id()
-        head = Position(stream, *((parent.version, parent.hash) if parent else (0, NO_HASH)))
-        start = Append(head, [draft(SessionStarted(name), self._actor, parent)])
-        claim = [draft(SessionClaimed(name, stream), self._actor)]
+        start = seal(stream, parent, SessionStarted(name), self._actor)
+        claim = SessionClaimed(name, stream)
         with self._claiming:
             while not isinstance(catalog := look_up(self.log, self._index, name), str):
                 with suppress(VersionConflictError):  # Another process claimed some name first.
-                    self.log.append(Append(catalog, claim), start)
+                    self.log.append([seal(CATALOG, catalog, claim, self._actor), start])
                     break
             else:
                 raise SessionExistsError(f"there is already a session {name!r}")
@@ -189,7 +189,7 @@ class BaseStore:
 
 
 def new_name() -> str:
-    return new_id()[:10]
+    return secrets.token_hex(5)
 
 
 def _checked(name: str) -> str:

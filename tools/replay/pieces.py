@@ -31,7 +31,7 @@ class Pieces:
 
     def add(self, record: Record) -> None:
         self._version = record.version
-        if record.type == RequestSent.__struct_config__.tag:
+        if record.type == RequestSent.type:
             self._pieces += record.parts[FIRST_PIECE_PART:]
         else:
             self._keep(record)

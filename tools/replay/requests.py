@@ -27,7 +27,7 @@ def rebuild(history: History, objects: Objects, *numbers: int) -> tuple[list[Reb
     with history.naming_damage():
         for record in history.read():
             pieces.add(record)
-            if record.type != RequestSent.__struct_config__.tag:
+            if record.type != RequestSent.type:
                 continue
             count += 1
             if count in numbers:

@@ -204,7 +204,7 @@ class _SessionAudit:
         if isinstance(event := record.event, RequestSent):
             if event.renderer == RENDERER:
                 plan = self._prompt.plan()
-                expected = self._prompt.url, plan.recipe, tuple(plan.pieces)
+                expected = self._prompt.url, plan.recipe, plan.pieces
                 if expected != (event.url, event.recipe, record.parts[FIRST_PIECE_PART:]):
                     detail = f"request {record.header.request} is not what the events call for"
                     raise DamageError("projection", detail)

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs, so that `--help` stays quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -33,6 +34,8 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             app()

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
 
 # Controls but for tab and newline, bidirectional overrides, and what cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,13 +21,13 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def out(text: str, end: str = "\n") -> None:
     """A result."""
-    _write(sys.stdout, text + end)
+    sys.stdout.write(printable(text + end))
 
 
 def note(text: str, end: str = "\n") -> None:
     """Anything that is not a result."""
     sys.stdout.flush()
-    _write(sys.stderr, text + end)
+    sys.stderr.write(printable(text + end))
 
 
 def out_json(value: object) -> None:
@@ -70,8 +69,3 @@ def working(text: str) -> Iterator[None]:
         yield
     finally:
         status("")
-
-
-def _write(stream: TextIO, text: str) -> None:
-    encoding = stream.encoding or "utf-8"
-    stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -1,8 +1,10 @@
 """A client for any server that speaks OpenAI's Chat Completions."""
 
 import os
+import ssl
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -62,7 +64,7 @@ class Model:
     def client(self) -> httpx2.AsyncClient:
         """Connections for one turn."""
         return httpx2.AsyncClient(
-            headers=self._headers, timeout=self._timeout, transport=self._transport
+            headers=self._headers, timeout=self._timeout, transport=self._transport, verify=_trust()
         )
 
     async def send(
@@ -108,6 +110,12 @@ class Model:
         except httpx2.HTTPError as error:
             kind = ConnectionDroppedError if response is None else ProviderError
             raise kind(f"the connection to {where} broke: {_root_cause(error)}") from error
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the certificates takes longer than a whole turn."""
+    return httpx2.create_ssl_context()
 
 
 async def _read(response: httpx2.Response, reply: Reply, on_text: Callable[[str], None]) -> None:

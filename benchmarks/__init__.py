@@ -1,0 +1,1 @@
+"""Benchmarks against the OpenAI Agents SDK. Run them with `scripts/bench`."""
