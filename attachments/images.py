@@ -99,7 +99,6 @@ def _is_clean(image: Image.Image, path: Path, size: int) -> bool:
     deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
     image.load()  # This also finds the metadata that follows the pixels.
     segments = {marker for marker, _ in getattr(image, "applist", ())}
-    ending = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}.get(image.format, b"")
     return (
         not deep
         and image.mode in ("RGB", "RGBA", "L", "LA", "P")
@@ -107,8 +106,15 @@ def _is_clean(image: Image.Image, path: Path, size: int) -> bool:
         and segments <= {"APP0"}
         and not getattr(image, "private_chunks", None)
         and not getattr(image, "is_animated", False)
-        and path.read_bytes().endswith(ending)  # Phones put video and depth maps after the end.
+        and _ends_with_its_image(path.read_bytes(), image.format)
     )
+
+
+def _ends_with_its_image(data: bytes, form: str) -> bool:
+    """Phones put video and depth maps after the end."""
+    if form == "WEBP":
+        return len(data) == 8 + int.from_bytes(data[4:8], "little")
+    return data.endswith({"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82", "GIF": b"\0;"}[form])
 
 
 def _upright_srgb(image: Image.Image) -> Image.Image:

@@ -1,5 +1,6 @@
 """Where two requests first differ, and which event is to blame: the way to find a cache miss."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -8,9 +9,11 @@ from msgspec import Struct
 from turnlog.attachments.objects import Objects
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import Rebuilt, rebuild
+from turnlog.sessions.events import Settings
 from turnlog.sessions.history import History
 
 _CONTEXT = 60
+_SETTINGS = {"url": "base_url", "model": "model", "tools": "tools", "messages": "system"}
 _ABSENT: Any = object()
 
 
@@ -43,14 +46,14 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
     a, b = old.request, new.request
     shared = _shared_length(a.body, b.body)
     if a.url != b.url and shared >= _history_end(old, pieces):
-        cause = _cause(history, old, new, pieces, 0)
+        cause = _cause(history, old, new, pieces, 0, "url")
         return Diff(a.number, b.number, "breaks", shared, "url", a.url, b.url, cause)
     if a.body == b.body:
         return Diff(a.number, b.number, "same", shared)
     path, before, after = _first_difference(*(msgspec.json.decode(r.body) for r in (a, b)))
     relation: Literal["extends", "breaks"]
     relation = "extends" if shared >= _history_end(old, pieces) else "breaks"
-    cause = _cause(history, old, new, pieces, shared)
+    cause = _cause(history, old, new, pieces, shared, path)
     return Diff(a.number, b.number, relation, shared, path, *_excerpts(before, after), cause)
 
 
@@ -59,7 +62,9 @@ def _history_end(sent: Rebuilt, pieces: Pieces) -> int:
     return sent.event.length - sum(map(len, pieces.expand((sum(sent.event.recipe[-1]) - 1, 1))))
 
 
-def _cause(history: History, old: Rebuilt, new: Rebuilt, pieces: Pieces, at: int) -> Cause | None:
+def _cause(
+    history: History, old: Rebuilt, new: Rebuilt, pieces: Pieces, at: int, path: str
+) -> Cause | None:
     """The event that the later body carries at byte `at`, if it is new since the earlier one."""
     sources: list[int] = []
     for number in (n for first, count in new.event.recipe for n in range(first, first + count)):
@@ -70,11 +75,15 @@ def _cause(history: History, old: Rebuilt, new: Rebuilt, pieces: Pieces, at: int
     if not sources:
         return None
     record = history.record(sources[0])
-    if hasattr(record.event, "reason"):
-        # Of several changes of settings, the one that broke the prefix is the first.
-        between = history.read(old.version, record.version)
-        record = next(r for r in between if r.type == record.type)
-    return Cause(record.version, record.type, getattr(record.event, "reason", ""))
+    if not isinstance(latest := record.event, Settings):
+        return Cause(record.version, record.type, "")
+    # Of several changes of settings, blame the one that gave the differing field its value.
+    field = _SETTINGS.get(re.split(r"[.\[]", path)[0], "options")
+    return next(
+        Cause(r.version, r.type, r.event.reason)
+        for r in history.read(old.version, record.version)
+        if isinstance(r.event, Settings) and getattr(r.event, field) == getattr(latest, field)
+    )
 
 
 def _first_difference(a: Any, b: Any, path: str = "") -> tuple[str, Any, Any]:

@@ -151,7 +151,8 @@ class _SessionAudit:
                 except DamageError as error:
                     audit.fail(error, name, record.version)
                     self._stop(record, *(self._checks if check == "payload" else [check]))
-                    break
+                    if not self._checks:
+                        break
                 except NewerFormatError as error:
                     audit.report.skipped.append(f"session {name!r}, projection: {error}")
                     del self._checks[check]

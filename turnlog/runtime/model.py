@@ -2,10 +2,10 @@
 
 import os
 import ssl
-from collections.abc import Callable, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
@@ -20,6 +20,8 @@ _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_EVENT_BYTES = 64 * 2**20
 _MAX_MESSAGE_CHARACTERS = 2000
 _SHORTEST_SECRET = 6  # Local servers take keys like "x", which would blot out half of a message.
+
+_T = TypeVar("_T")
 
 
 class ConnectionDroppedError(ProviderError):
@@ -124,8 +126,9 @@ async def _read(response: httpx2.Response, reply: Reply, on_text: Callable[[str]
         if text := reply.feed(response.text):
             on_text(text)
         return
-    events = httpx2.EventSource(response, _MAX_EVENT_BYTES).__aiter__()
-    async with aclosing(events):  # type: ignore[type-var]
+    async with _finishing(
+        response, aiter(httpx2.EventSource(response, _MAX_EVENT_BYTES))
+    ) as events:
         async for event in events:
             if event.event == "error":
                 raise ProviderError(f"the provider reported an error: {error_message(event.data)}")
@@ -135,11 +138,25 @@ async def _read(response: httpx2.Response, reply: Reply, on_text: Callable[[str]
 
 async def _error_text(response: httpx2.Response) -> str:
     body = b""
-    async with aclosing(response.aiter_bytes()) as chunks:
+    async with _finishing(response, response.aiter_bytes()) as chunks:
         async for chunk in chunks:
             if len(body := body + chunk) > _MAX_ERROR_BYTES:
                 break
     return error_message(body.decode(errors="replace")) or response.reason_phrase
+
+
+@asynccontextmanager
+async def _finishing(
+    response: httpx2.Response, items: AsyncIterator[_T]
+) -> AsyncIterator[AsyncIterator[_T]]:
+    """httpx2 stacks generators that closing the top one would leak. Failing them frees all."""
+    try:
+        yield items
+    finally:
+        await response.aclose()
+        with suppress(httpx2.HTTPError, httpx2.StreamError):
+            async for _ in items:
+                pass
 
 
 def _root_cause(error: BaseException) -> str:

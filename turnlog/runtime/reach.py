@@ -1,5 +1,6 @@
 """Which files a tool may open: this session's attachments, and the workspace."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from turnlog.attachments.names import FILES
@@ -18,13 +19,11 @@ def locate(context: ToolContext, path: str) -> Attachment | Path:
     if found := files.get(path.removeprefix("./")):
         return found
     if workspace is not None and not path.startswith(FILES):
-        try:
-            real = (workspace / path).resolve()
-        except (OSError, RuntimeError, ValueError) as error:
-            raise ToolError(f"{path!r} is not a usable path") from error
-        inside = real.is_relative_to(workspace) and not real.is_relative_to(context.session.home)
-        if inside and real.exists():
-            return real
+        # Only strict resolution follows every link: the lenient kind gives up at a loop.
+        with suppress(OSError, RuntimeError, ValueError):
+            real = (workspace / path).resolve(strict=True)
+            if real.is_relative_to(workspace) and not real.is_relative_to(context.session.home):
+                return real
     # Models often give just the name. That will do where it can mean only one file.
     named = [file for file in files.values() if file.name == path]
     if len(named) == 1:

@@ -69,15 +69,19 @@ class Reply:
             function = call.get("function") or {}
             if not isinstance(function.get("arguments") or "", str):  # Some servers parse them.
                 function["arguments"] = to_json(function["arguments"]).decode()
-            _merge(self._call_for(call.pop("index", None), call.get("id")), call)
+            _merge(
+                self._call_for(call.pop("index", None), call.get("id"), function.get("name")), call
+            )
         text = (delta.pop("content", None) or "") + (delta.pop("refusal", None) or "")
         _merge(self._message, {**delta, "content": text})
         return "".join(text)
 
-    def _call_for(self, index: int | None, call_id: str | None) -> dict[str, Any]:
-        """Some servers give no index, or the same one to all, so a new id means a new call."""
+    def _call_for(self, index: int | None, call_id: str | None, name: str | None) -> dict[str, Any]:
+        """Some servers give no index, or the same one to all. Then an id or a name starts a call."""
         call = self._calls_by_index.get(index or 0)
-        if call is None or (call_id and call.get("id") not in (None, call_id)):
+        if call is None or (
+            call.get("id") not in (None, call_id) if call_id else index is None and name
+        ):
             call = self._calls_by_index[index or 0] = {}
             self._calls.append(call)
         return call

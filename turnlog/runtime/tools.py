@@ -5,7 +5,7 @@ import typing
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import trio
@@ -17,12 +17,15 @@ from turnlog.sessions.blocks import Block, TextBlock, ToolCall
 from turnlog.sessions.events import ToolResult, ToolSpec
 from turnlog.sessions.payloads import to_json
 
+Permissions = Literal["read-only", "workspace-write"]
+
 
 class ToolContext(Struct, frozen=True):
     """Given to any parameter of this type. The model does not see that parameter."""
 
     session: Session
-    workspace: Path | None
+    workspace: Path | None = None
+    permissions: Permissions = "read-only"
 
 
 class ToolOutput(Struct, frozen=True):

@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.provider import Provider
+from turnlog import Store
+
+ROOT = Path(__file__).parent.parent
+TURNLOG = str(Path(sys.executable).with_name("turnlog"))
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test sees the developer's keys, store or configuration."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "TURNLOG_HOME", "TURNLOG_CONFIG")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def store(home):
+    with Store(home) as store:
+        yield store
+
+
+@pytest.fixture
+def session(store):
+    session = store.session("s")
+    session.configure(model="m")
+    return session
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def cli(home):
+    """Runs the installed command, and checks its exit code."""
+
+    def run(*words, code=0, env=(), **options):
+        environment = {**os.environ, "TURNLOG_HOME": str(home), **dict(env)}
+        done = subprocess.run(
+            [TURNLOG, *map(str, words)], capture_output=True, env=environment, **options
+        )
+        assert b"Traceback" not in done.stderr, done.stderr.decode()
+        assert done.returncode == code, done.stderr.decode()
+        done.out, done.err = done.stdout.decode(), done.stderr.decode()
+        return done
+
+    return run

@@ -1,0 +1,31 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+import turnlog
+from tests.conftest import ROOT
+
+
+def output(*arguments, cwd):
+    return subprocess.check_output([sys.executable, "-W", "error", *arguments], text=True, cwd=cwd)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_prints_what_it_says_it_does(example, tmp_path):
+    [promised] = re.findall(r'It prints:\n\n(.*?)"""', example.read_text(), re.S)
+    assert output(example, cwd=tmp_path).split() == promised.split()
+
+
+def test_the_readmes_program_runs(tmp_path):
+    (tmp_path / "notes.txt").write_text("notes")
+    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    assert output("-c", program, cwd=tmp_path) == "True\n"
+
+
+def test_every_public_name_loads_and_is_documented():
+    manual = (ROOT / "docs/python.md").read_text()
+    for name in turnlog.__all__:
+        assert getattr(turnlog, name).__name__ == name
+        assert name in manual
