@@ -23,6 +23,7 @@ EXPANDED = Limit(4096, "MiB of expanded content")
 EXPANSION = Limit(500, "times its own size when expanded")
 EXPANSION_FROM = 64 * MIB  # Below this, any ratio is harmless.
 CELLS = Limit(100_000_000, "cells in one table")
+COLUMNS = Limit(20_000, "columns in one sheet")
 PAGES = Limit(50_000, "pages or slides")
 TEXT = Limit(2048, "MiB of extracted text")
 MEMORY = Limit(4096, "MiB of memory to read it")

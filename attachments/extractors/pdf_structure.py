@@ -10,6 +10,7 @@ from pypdf.generic import DictionaryObject, NameObject, PdfObject, StreamObject
 
 from turnlog.attachments.extractors.failures import damaged, encrypted
 from turnlog.attachments.extractors.marks import Label
+from turnlog.attachments.extractors.remarks import remark
 
 _UNREADABLE = Label("(this page has form values or comments that could not be read)\n")
 
@@ -54,11 +55,10 @@ def _line(annotation: DictionaryObject) -> str:
         name = ".".join(_text(field["/T"]) for field in reversed(fields) if "/T" in field)
         label = next((_text(field["/TU"]) for field in fields if "/TU" in field), "")
         value = next((_text(field["/V"]) for field in fields if "/V" in field), "")
-        return f"[Field {label or name}] {value}\n" if value else ""
-    if subtype in ("/Link", "/Popup") or not (comment := _text(annotation.get("/Contents"))):
+        return remark(f"Field {label or name}", value)
+    if subtype in ("/Link", "/Popup"):
         return ""
-    author = _text(annotation.get("/T"))
-    return f"[Comment{author and ' by '}{author}] {comment}\n"
+    return remark("Comment", _text(annotation.get("/Contents")), by=_text(annotation.get("/T")))
 
 
 def _lineage(field: PdfObject) -> Iterator[DictionaryObject]:

@@ -50,6 +50,23 @@ def shown(value: object) -> str:
     return str(value)
 
 
+def number(stored: str) -> str:
+    """A number that a file holds as text. Nearly all are short, and stay as they are."""
+    if len(stored) <= 16 or "." not in stored:
+        return stored
+    try:
+        return shown(float(stored))
+    except ValueError:
+        return stored
+
+
+def place(row: list[str], column: int, cell: str) -> None:
+    """Put a cell at its column, counted from 0, padding the row to reach it."""
+    limits.COLUMNS.check(column + 1)
+    row += [""] * (column + 1 - len(row))
+    row[column] = cell
+
+
 def _quoted(cell: str) -> str:
     """A cell that holds a tab or a line break is quoted, as in a CSV file."""
     cell = cell.replace("\r\n", "\n").replace("\r", "\n").strip("\t\n")
