@@ -1,0 +1,1 @@
+"""What runs inside the sandbox, where this package is all of turnlog that exists."""
