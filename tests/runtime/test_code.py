@@ -165,10 +165,10 @@ async def test_each_figure_comes_back_once_whether_shown_saved_or_left_open(run)
         import matplotlib.pyplot as plt
         plt.plot([1, 2]); plt.show()
         plt.figure(figsize=(3, 2)); plt.savefig("saved.png"); plt.show()
-        plt.bar([1], [2])
+        plt.bar([1], [2]); plt.savefig("vector.svg")
     """)
-    text, *images = result.blocks
-    assert text.text == "[No output.]"
+    text, *images, vector = result.blocks
+    assert (text.text, vector.name) == ("[No output.]", "vector.svg")
     assert [image.name for image in images] == ["figure-1.png", "figure-2.png", "saved.png"]
     assert (images[2].width, images[2].height) == (300, 200)
 

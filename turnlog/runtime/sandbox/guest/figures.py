@@ -10,6 +10,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from .terms import WORKING_FOLDER
 
+_VECTOR = (".eps", ".pdf", ".ps", ".svg")
+
 
 class FigureManager(FigureManagerBase):
     def show(self) -> None:
@@ -30,10 +32,10 @@ class FigureManager(FigureManagerBase):
 class FigureCanvas(FigureCanvasAgg):
     manager_class = FigureManager
     saved = False
-    """Whether the figure is among the files that go back already."""
+    """Whether the figure goes back as an image already."""
 
     def print_figure(self, filename: Any, *args: Any, **options: Any) -> Any:
         result = super().print_figure(filename, *args, **options)
-        if isinstance(filename, str | Path):
+        if isinstance(filename, str | Path) and Path(filename).suffix.lower() not in _VECTOR:
             self.saved |= Path(filename).resolve().is_relative_to(WORKING_FOLDER)
         return result
