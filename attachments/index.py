@@ -61,15 +61,16 @@ class Index:
         found = self._run(lambda txn: set(filter(txn.cursor().set_key, wanted)))
         return wanted - (found or set())
 
-    def scan(self, prefix: bytes) -> dict[bytes, bytes]:
-        """Every entry whose key starts with `prefix`, as of one moment."""
+    def scan(self, *prefixes: bytes) -> dict[bytes, bytes]:
+        """Every entry whose key starts with one of the prefixes, as of one moment."""
 
         def collect(txn: "lmdb.Transaction[bytes]") -> dict[bytes, bytes]:
             found, cursor = {}, txn.cursor()
-            more = cursor.set_range(prefix)
-            while more and cursor.key().startswith(prefix):
-                found[cursor.key()] = cursor.value()
-                more = cursor.next()
+            for prefix in prefixes:
+                more = cursor.set_range(prefix)
+                while more and cursor.key().startswith(prefix):
+                    found[cursor.key()] = cursor.value()
+                    more = cursor.next()
             return found
 
         return self._run(collect) or {}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from msgspec import Struct
 
 from turnlog.attachments.names import safe_name
-from turnlog.attachments.objects import CHUNK_BYTES, Objects
+from turnlog.attachments.objects import CHUNK_BYTES, Objects, file_chunks
 from turnlog.errors import AttachmentError
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ def _chunks(source: Source, name: str) -> Iterator[bytes]:
     label = os.fspath(source) if isinstance(source, str | os.PathLike) else name
     try:
         if isinstance(source, str | os.PathLike):
-            with Path(source).open("rb") as file:
-                yield from _chunks(file, label)
+            yield from file_chunks(Path(source))
         elif isinstance(source, bytes | bytearray | memoryview):
             yield bytes(source)
         else:

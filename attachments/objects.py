@@ -41,12 +41,12 @@ class Objects:
 
     def pinned(self) -> AbstractContextManager[None]:
         """While any writer holds this, no object is removed. Whatever removes them must wait."""
-        return disk.locked(self._home / "objects.lock", shared=True)
+        return disk.locked(self._home / "locks" / "objects", shared=True)
 
     @contextmanager
     def stage(self, chunks: Iterable[bytes]) -> Iterator[Staged]:
         """Write the chunks to a private file, which is gone afterwards unless published."""
-        with self._staging_file() as path:
+        with self.scratch_file() as path:
             digest, size = hashlib.sha256(), 0
             hashing: Future[None] | None = None
             with disk.writing(self._root), path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
@@ -86,7 +86,7 @@ class Objects:
             except OSError as error:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
-                with self._staging_file() as copy:
+                with self.scratch_file() as copy:
                     shutil.copy(source, copy)
                     copy.replace(link)
         return link
@@ -109,10 +109,9 @@ class Objects:
         """An object's bytes in bounded chunks. Raises at the end if they do not match its id."""
         digest = hashlib.sha256()
         try:
-            with self.path(object_id).open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    digest.update(chunk)
-                    yield chunk
+            for chunk in file_chunks(self.path(object_id)):
+                digest.update(chunk)
+                yield chunk
         except FileNotFoundError:
             raise _missing(object_id) from None
         except OSError as error:
@@ -121,7 +120,8 @@ class Objects:
             raise DamageError("object", f"{object_id} does not match its digest. {_REMEDY}")
 
     @contextmanager
-    def _staging_file(self) -> Iterator[Path]:
+    def scratch_file(self) -> Iterator[Path]:
+        """An empty private file on the store's disk, which is gone afterwards."""
         folder = self._root / "staging"
         with disk.writing(self._root):
             disk.make_folder(folder)
@@ -131,6 +131,12 @@ class Objects:
             yield Path(name)
         finally:
             Path(name).unlink(missing_ok=True)
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
 
 
 _REMEDY = "Attaching the same file again restores it."

@@ -44,14 +44,14 @@ def build(home, count):
 
 
 def operations(last, url):
-    agent = Agent(Model("m", url, api_key=""))
+    agent = Agent(Model("m", url, api_key=""), tools=[])
     return {
         ("sessions",): lambda store: store.sessions(),
         ("show", "s"): lambda store: sum(1 for _ in store.session("s").transcript()),
         ("request", "s", str(last)): lambda store: store.request("s", last),
         ("diff", "s", str(last - 1), str(last)): lambda store: store.diff("s", last - 1, last),
         ("verify",): lambda store: store.verify(),
-        ("run", "Hi", "--session", "s", "--model", "m", "--base-url", url): (
+        ("run", "Hi", "--session", "s", "--model", "m", "--tools", "none", "--base-url", url): (
             lambda store: agent.run_sync(store.session("s"), "Hi")
         ),
         ("rebuild",): lambda store: store.rebuild(),

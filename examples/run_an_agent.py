@@ -29,7 +29,7 @@ def script(body: bytes) -> str | ToolCall:
 
 
 with tempfile.TemporaryDirectory() as home, Store(home) as store:
-    agent = Agent(ScriptedModel(script), system="Be brief.", tools=[read, add])
+    agent = Agent(ScriptedModel(script), system="Be brief.", tools=[read, add], policy="handle")
     session = store.session("sums")
     numbers = store.attach(b"40\n2\n", "numbers.txt")
     print(agent.run_sync(session, "Add these up.", attach=[numbers]).text)

@@ -1,6 +1,5 @@
 """The bytes of a live session's requests, and their digests."""
 
-from base64 import b64encode
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 
@@ -8,14 +7,14 @@ from msgspec import Struct
 
 from turnlog.projections import chat_completions as wire
 from turnlog.projections.prompt import Prompt
-from turnlog.projections.recipes import Base64, Chunk
+from turnlog.projections.recipes import Chunk, Embed
 
 
 class Block(Struct, frozen=True):
     """A stretch of rendered history that will not change, under a key made from its content."""
 
     key: bytes
-    chunks: list[bytes | Base64]
+    chunks: list[bytes | Embed]
 
 
 class Bodies:
@@ -25,7 +24,7 @@ class Bodies:
         self.prompt = prompt
         self._blocks = blocks
         self._since = prompt.history.since
-        self._base64: dict[Base64, bytes] = {}
+        self._embedded: dict[Embed, bytes] = {}
         self._hash = sha256()
         self._hashed = 0
         self._hashed_under = (prompt.head, self._since)
@@ -33,17 +32,17 @@ class Bodies:
     @property
     def blocks(self) -> list[Block]:
         if self._since != self.prompt.history.since:
-            self._since, self._blocks = self.prompt.history.since, []
+            self._since, self._blocks, self._embedded = self.prompt.history.since, [], {}
         return self._blocks
 
     def body(self, read_object: Callable[[str], bytes]) -> bytes:
         def resolved(chunks: Iterable[Chunk]) -> list[bytes]:
-            return [encoded(c) if isinstance(c, Base64) else c for c in chunks]
+            return [encoded(c) if isinstance(c, Embed) else c for c in chunks]
 
-        def encoded(reference: Base64) -> bytes:
-            if reference not in self._base64:
-                self._base64[reference] = b64encode(read_object(reference.base64))
-            return self._base64[reference]
+        def encoded(reference: Embed) -> bytes:
+            if reference not in self._embedded:
+                self._embedded[reference] = reference.encode(read_object(reference.object))
+            return self._embedded[reference]
 
         older = resolved([chunk for block in self.blocks for chunk in block.chunks])
         latest = resolved(self.prompt.history.chunks)

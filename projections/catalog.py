@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from turnlog.attachments.index import Index
 from turnlog.errors import DamageError
+from turnlog.projections.following import checked_place
 from turnlog.projections.transcript import time_of
 from turnlog.sessions.events import SessionClaimed
 from turnlog.sessions.log import CATALOG, Log
 from turnlog.sessions.records import Position, Record
 
-_PLACE = b"names"
+_PLACE = b"place/names"
 _UNINDEXED_CLAIMS = 16  # Reading this many from the log is quicker than one write to the index.
 
 
@@ -71,20 +72,6 @@ def look_up(log: Log, index: Index, name: str) -> str | Position:
     if len(found) >= _UNINDEXED_CLAIMS:
         index.put({**found, _PLACE: msgspec.msgpack.encode(head)}, given=(_PLACE, saved))
     return found[_key(name)].decode() if _key(name) in found else head
-
-
-def checked_place(log: Log, index: Index, saved: bytes | None) -> Position | None:
-    """How far the index got. If the log has no such event, all of the index is thrown away."""
-    if saved is None:
-        return None
-    try:
-        place = msgspec.msgpack.decode(saved, type=Position)
-    except ValueError:
-        place = None
-    if place is None or not log.holds(place):
-        index.clear()
-        return None
-    return place
 
 
 def _key(name: str) -> bytes:

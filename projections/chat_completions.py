@@ -10,14 +10,15 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Raw
 
-from turnlog.projections.recipes import Base64, Fragment, Quote
-from turnlog.sessions.blocks import Block, ImageBlock, TextBlock, ToolCall
-from turnlog.sessions.events import AssistantMessage, Message, Settings, ToolResult
+from turnlog.projections.recipes import Embed, Fragment, Quote
+from turnlog.projections.view import Document, FileText, Part, Seen
+from turnlog.sessions.blocks import ImageBlock, TextBlock, ToolCall
+from turnlog.sessions.events import AssistantMessage, Settings, ToolResult
 
 RENDERER = "openai-chat/1"
 TAIL = b"]}"
 
-_Parts = list[bytes | Quote | Base64]
+_Parts = list[bytes | Quote | Embed]
 _json = msgspec.json.Encoder().encode
 _json_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -48,44 +49,52 @@ def head(settings: Settings) -> Fragment:
     return parts
 
 
-def message(seen: Message) -> Fragment:
-    match seen:
+def message(seen: Seen) -> Fragment:
+    match said := seen.message:
         case AssistantMessage():
-            return _assistant(seen)
+            return _assistant(said, seen.parts)
         case ToolResult():
-            start = b'{"role":"tool","tool_call_id":%b,"content":' % _json(seen.call_id)
-            return [start, *_string([_result_text(block) for block in seen.blocks]), b"}"]
-    return _user(seen.blocks)
+            start = b'{"role":"tool","tool_call_id":%b,"content":' % _json(said.call_id)
+            return [start, *_string(seen.parts), b"}"]
+    return _user(seen.parts)
 
 
-def result_images(images: Sequence[ImageBlock]) -> Fragment:
-    """Tool messages cannot hold images, so they follow the last result as a user message."""
-    return _user([TextBlock("[The images from the tool results above.]"), *images])
+def result_media(media: Sequence[ImageBlock | Document]) -> Fragment:
+    """Tool messages hold only text, so the rest follows the last result as a user message."""
+    return _user([TextBlock("[From the tool results above.]"), *media])
 
 
-def _user(blocks: Sequence[Block | ToolCall]) -> Fragment:
-    texts = [block.text for block in blocks if isinstance(block, TextBlock)]
-    if len(texts) == len(blocks):  # Some servers take nothing but a string.
-        return [b'{"role":"user","content":', *_string(texts), b"}"]
+def _user(content: Sequence[Part]) -> Fragment:
+    if not any(isinstance(part, ImageBlock | Document) for part in content):
+        return [
+            b'{"role":"user","content":',
+            *_string(content),
+            b"}",
+        ]  # All that some servers take.
     parts: _Parts = []
-    for block in blocks:
+    for part in content:
         parts.append(b"," if parts else b'{"role":"user","content":[')
-        if isinstance(block, ImageBlock):
-            parts += [
-                b'{"type":"text","text":%b},' % _json(f"[{_label(block)}]"),
-                b'{"type":"image_url","image_url":{"url":"data:',
-                b"%b;base64," % block.media_type.encode(),
-                Base64(block.attachment_id),
-                b'"}}',
-            ]
-        elif isinstance(block, TextBlock):
-            parts += [b'{"type":"text","text":', Quote(_json(block.text)), b"}"]
+        match part:
+            case ImageBlock():
+                parts.append(b'{"type":"text","text":%b},' % _json(f"[{_label(part)}]"))
+                parts += [b'{"type":"image_url","image_url":{"url":', *_data_url(part), b"}}"]
+            case Document():
+                parts.append(b'{"type":"file","file":{"filename":%b,' % _json(part.name))
+                parts += [b'"file_data":', *_data_url(part), b"}}"]
+            case _:
+                parts += [b'{"type":"text","text":', *_string([part]), b"}"]
     return [*parts, b"]}"]
 
 
-def _assistant(reply: AssistantMessage) -> Fragment:
-    texts = [block.text for block in reply.blocks if isinstance(block, TextBlock)]
-    parts: _Parts = [b'{"role":"assistant","content":', *(_string(texts) if texts else [b"null"])]
+def _data_url(media: ImageBlock | Document) -> _Parts:
+    return [_json(f"data:{media.media_type};base64,")[:-1], Embed(media.attachment_id), b'"']
+
+
+def _assistant(reply: AssistantMessage, content: Sequence[Part]) -> Fragment:
+    parts: _Parts = [
+        b'{"role":"assistant","content":',
+        *(_string(content) if content else [b"null"]),
+    ]
     if calls := reply.calls:
         for index, call in enumerate(calls):
             parts += [
@@ -118,22 +127,25 @@ def _extra(fields: dict[str, Raw], ours: Iterable[str]) -> _Parts:
     return parts
 
 
-def _string(texts: Sequence[str]) -> _Parts:
-    """One JSON string of the texts, with a blank line between them."""
-    if len(texts) == 1:
-        return [Quote(_json(texts[0]))]
+def _string(content: Sequence[Part]) -> _Parts:
+    """One JSON string of the parts, with a blank line between them."""
+    if len(content) == 1 and isinstance(content[0], TextBlock):
+        return [Quote(_json(content[0].text))]
     parts: _Parts = []
-    for text in texts:
-        parts += [rb"\n\n" if parts else b"", Quote(_json(text)[1:-1])]
+    for part in content:
+        parts.append(rb"\n\n" if parts else b"")
+        match part:
+            case TextBlock():
+                parts.append(Quote(_json(part.text)[1:-1]))
+            case FileText():
+                text = Embed(part.excerpt.text_id, part.excerpt.bytes)
+                parts += [_json(part.before)[1:-1], text, _json(part.after)[1:-1]]
+            case _:
+                parts.append(_json(f"[{_label(part)}, shown after the tool results]")[1:-1])
     return [b'"', *parts, b'"']
 
 
-def _result_text(block: Block) -> str:
-    if isinstance(block, TextBlock):
-        return block.text
-    assert isinstance(block, ImageBlock), "the view has no files"
-    return f"[{_label(block)}, shown after the tool results]"
-
-
-def _label(image: ImageBlock) -> str:
-    return f'Image "{image.name}" ({image.width}x{image.height})'
+def _label(media: ImageBlock | Document) -> str:
+    if isinstance(media, Document):
+        return f'File "{media.name}"'
+    return f'Image "{media.name}" ({media.width}x{media.height})'

@@ -1,9 +1,10 @@
 """Recipes: a request body as runs of numbered pieces, each of them stored once.
 
-A piece is a list of segments: literal bytes, a slice of an event's payload, or the base64 of an
+A piece is a list of segments: literal bytes, a slice of an event's payload, or an encoded
 object. None of this knows any provider's format, so a body outlives the renderer that made it.
 """
 
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -19,10 +20,16 @@ FIRST_PIECE_PART = 2
 _SHORTEST_SLICE = 12  # Anything shorter takes less room as a literal.
 
 
-class Base64(Struct, frozen=True):
-    """The base64 of an object."""
+class Embed(Struct, frozen=True, omit_defaults=True):
+    """An object in base64, or else its first `text` bytes as the inside of a JSON string."""
 
-    base64: ObjectId
+    object: ObjectId
+    text: Count | None = None
+
+    def encode(self, content: bytes) -> bytes:
+        if self.text is None:
+            return b64encode(content)
+        return msgspec.json.encode(content[: self.text].decode(errors="ignore"))[1:-1]
 
 
 class Quote(Struct, frozen=True):
@@ -31,10 +38,10 @@ class Quote(Struct, frozen=True):
     data: bytes
 
 
-Fragment = Sequence[bytes | Quote | Base64]
+Fragment = Sequence[bytes | Quote | Embed]
 """What a renderer makes of one message."""
 
-Chunk = bytes | Base64
+Chunk = bytes | Embed
 Slice = tuple[Count, Count, Count]
 """An event's version, and an offset and a length in its payload."""
 
@@ -42,7 +49,7 @@ Slice = tuple[Count, Count, Count]
 class Piece(Struct, frozen=True, array_like=True):
     sources: list[Count]
     """The events whose content it carries. Its objects are those of its segments."""
-    segments: list[bytes | Slice | Base64]
+    segments: list[bytes | Slice | Embed]
 
 
 class Request(Struct, frozen=True):
@@ -64,7 +71,7 @@ unpack_piece = msgspec.msgpack.Decoder(Piece).decode
 def piece(fragment: Fragment, record: Record | None, sources: list[int]) -> bytes:
     """Pack a fragment, with slices of `record` in place of the text that it holds."""
     payload, version = (record.part(0), record.version) if record else (b"", 0)
-    segments: list[bytes | Slice | Base64] = []
+    segments: list[bytes | Slice | Embed] = []
     searched = 0
     for item in fragment:
         if isinstance(item, Quote):

@@ -16,8 +16,8 @@ from msgspec import Struct
 from turnlog.attachments.index import Index
 from turnlog.projections.bodies import Block, Bodies
 from turnlog.projections.chat_completions import RENDERER
-from turnlog.projections.prompt import Prompt, Rendered
-from turnlog.projections.recipes import Base64, Chunk
+from turnlog.projections.prompt import Prompt, empty_prompt
+from turnlog.projections.recipes import Chunk, Embed
 from turnlog.release import __version__
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Position
@@ -62,7 +62,7 @@ class Snapshots:
                 blocks = self._blocks(saved.blocks)
                 if len(blocks) == len(saved.blocks):
                     return Bodies(saved.prompt, blocks)
-        return Bodies(Prompt(Rendered()), [])
+        return Bodies(empty_prompt(), [])
 
     def save_bodies(self, bodies: Bodies, position: Position) -> None:
         latest, bodies.prompt.history.chunks = bodies.prompt.history.chunks, []
@@ -75,7 +75,7 @@ class Snapshots:
         self._index.put({**entries, self._key(b"prompt/"): _pack(saved)})
 
     def _blocks(self, keys: list[bytes]) -> list[Block]:
-        values = [_unpack(value, list[bytes | Base64]) for value in self._index.get(*keys)]
+        values = [_unpack(value, list[bytes | Embed]) for value in self._index.get(*keys)]
         return [Block(key, chunks) for key, chunks in zip(keys, values, strict=True) if chunks]
 
     def _key(self, kind: bytes, stream: str | None = None) -> bytes:

@@ -1,27 +1,30 @@
 """The blocks that messages are made of."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
 ObjectId = Annotated[str, Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
 NonEmpty = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Reader = Literal["provider", "text", "search", "code", "handle"]
 
 
 class TextBlock(Struct, frozen=True, tag="text"):
     text: str
 
 
-class FileBlock(Struct, frozen=True, tag="file"):
+class FileBlock(Struct, frozen=True, omit_defaults=True, tag="file"):
     """A stored file of any type. Get one from `Store.attach`."""
 
     name: NonEmpty
     bytes: Count
     attachment_id: ObjectId
+    reader: Reader | None = None
+    """The reader that the user chose for it, which outranks every setting."""
 
 
-class ImageBlock(Struct, frozen=True, tag="image"):
+class ImageBlock(Struct, frozen=True, omit_defaults=True, tag="image"):
     """A normalised image. `original_id` is the file as it came, and may be the same object."""
 
     name: NonEmpty
@@ -31,6 +34,7 @@ class ImageBlock(Struct, frozen=True, tag="image"):
     width: Count
     height: Count
     original_id: ObjectId
+    reader: Reader | None = None
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):

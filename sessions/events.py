@@ -14,12 +14,13 @@ from turnlog.sessions.blocks import (
     Count,
     NonEmpty,
     ObjectId,
+    Reader,
     TextBlock,
     ToolCall,
 )
+from turnlog.sessions.readings import Failure, Limits, Policy, Reading
 
 Provider = Literal["openai-chat"]
-Policy = Literal["handle"]
 Finish = Literal["stop", "length", "filtered", "interrupted"]
 Outcome = Literal["ok", "error", "interrupted", "unknown"]
 Ending = Literal["done", "failed", "cancelled", "interrupted"]
@@ -98,6 +99,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
     name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
     description: str
     parameters: dict[str, Any]
+    reader: Literal["search", "code", "handle"] | None = None
+    """The reader of files that this tool is, if it is one. The model is not told."""
 
 
 @_stored
@@ -113,7 +116,15 @@ class Settings(Event, frozen=True, tag="session/settings"):
     tools: tuple[ToolSpec, ...] = ()
     options: dict[str, Any] = {}
     """More top-level fields for the body, such as `temperature`. None removes one of ours."""
-    policy: Policy = "handle"
+    endpoint: str = ""
+    """Its name in the configuration file, if it has one."""
+    policy: Policy = "automatic"
+    policy_chosen: bool = False
+    """The policy was given for this session, rather than taken from the configuration."""
+    legacy_uploads: bool = False
+    routes: tuple[dict[str, Reader], ...] = ()
+    """Tables from media types to readers, the most specific table first."""
+    limits: Limits = Limits()
     reason: str = ""
     """Why the settings changed, which breaks the provider's cached prefix."""
 
@@ -121,6 +132,8 @@ class Settings(Event, frozen=True, tag="session/settings"):
 @_stored
 class UserMessage(Message, frozen=True, tag="user/message"):
     blocks: Annotated[tuple[Block, ...], Meta(min_length=1)]
+    receipts: tuple[str, ...] = ()
+    """Those that this message uses up."""
 
     @classmethod
     def of(cls, *content: str | Block) -> Self:
@@ -171,6 +184,42 @@ class ToolResult(Message, frozen=True, tag="tool/result"):
     @classmethod
     def of(cls, call_id: str, *content: str | Block, outcome: Outcome = "ok") -> Self:
         return cls(_blocks(content), call_id, outcome)
+
+
+@_stored
+class FileStaged(Event, frozen=True, tag="file/staged"):
+    """An upload that waits for a message. `expires` is in microseconds since 1970."""
+
+    receipt: NonEmpty
+    block: Attachment
+    expires: Count
+
+
+@_stored
+class FileDerived(Event, frozen=True, tag="file/derived"):
+    """What an extractor made of a file: all of its text, the start of it, or a lasting failure."""
+
+    attachment_id: ObjectId
+    extractor: NonEmpty
+    text_id: ObjectId | None = None
+    bytes: Count = 0
+    complete: bool = False
+    pages: Count = 0
+    failure: Failure | None = None
+    message: str = ""
+
+    def answers(self, limit: int | None) -> bool:
+        """Whether this is all there is to know of the text up to `limit` bytes."""
+        return self.complete or bool(self.failure) or (limit is not None and self.bytes > limit)
+
+
+@_stored
+class FilesDecided(Event, frozen=True, tag="files/decided"):
+    """How each new or changed attachment reaches the model."""
+
+    affects_request = True
+
+    readings: tuple[Reading, ...]
 
 
 @_stored

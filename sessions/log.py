@@ -84,20 +84,27 @@ class Log:
         rows = self._rows(position.stream, position.version - 1, position.version)
         return any(records.stored_hash(position.version, r.state) == position.hash for r in rows)
 
-    def notifications(self, after: int) -> Iterator[tuple[int, Record]]:
-        """Every stream's events from the ordinal after `after`, in the order of their commits."""
-        heads: dict[str, bytes] = {}
+    def latest(self) -> tuple[int, Position]:
+        """The last event in the whole store, and its ordinal."""
+        with self.recorder.errors():
+            [row] = self.recorder.select_notifications(self.recorder.max_notification_id(), 1)
+        digest = records.stored_hash(row.originator_version, row.state)
+        return row.id, Position(str(row.originator_id), row.originator_version, digest)
+
+    def notifications(self, after: int, upto: int, types: Sequence[str] = ()) -> Iterator[Record]:
+        """Every stream's events with ordinals in (after, upto], or those of some types."""
+        heads: dict[str, tuple[int, bytes]] = {}
         while True:
             with self.recorder.errors():
-                page = self.recorder.select_notifications(after + 1, _PAGE)
+                page = self.recorder.select_notifications(after + 1, _PAGE, upto, types)
             for row in page:
                 stream, version, after = str(row.originator_id), row.originator_version, row.id
-                if stream in heads:
-                    record = records.unseal(stream, version, row.topic, row.state, heads[stream])
+                if (head := heads.get(stream)) and head[0] == version - 1:
+                    record = records.unseal(stream, version, row.topic, row.state, head[1])
                 else:
                     [record] = self.read(stream, version - 1, version)
-                heads[stream] = record.hash
-                yield after, record
+                heads[stream] = version, record.hash
+                yield record
             if len(page) < _PAGE:
                 return
 

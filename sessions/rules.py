@@ -23,6 +23,9 @@ from turnlog.sessions.events import (
     AssistantMessage,
     Ending,
     Event,
+    FileDerived,
+    FilesDecided,
+    FileStaged,
     Opaque,
     RequestFailed,
     RequestSent,
@@ -37,8 +40,19 @@ from turnlog.sessions.records import Record
 
 Phase = Literal["READY", "WAITING", "CALLING"]
 
-_ANY_TIME = (SessionStarted, Opaque)  # A fork may start anywhere.
-_BETWEEN_CALLS = (*_ANY_TIME, Settings, UserMessage, RequestSent, AssistantMessage, TurnEnded)
+ASIDES = (FileStaged, FileDerived)
+"""Events that are no part of the conversation, so they make no other writer stale."""
+
+_ANY_TIME = (*ASIDES, SessionStarted, Opaque)  # A fork may start anywhere.
+_BETWEEN_CALLS = (
+    *_ANY_TIME,
+    Settings,
+    UserMessage,
+    FilesDecided,
+    RequestSent,
+    AssistantMessage,
+    TurnEnded,
+)
 
 ALLOWED: dict[Phase, set[type[Event]]] = {
     "READY": {*_BETWEEN_CALLS},

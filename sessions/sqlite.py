@@ -86,7 +86,7 @@ class Recorder(SQLiteApplicationRecorder):
         super().__init__(datastore, "events")
         try:
             # Without the lock, processes that race to switch a new file to WAL fail at once.
-            with disk.locked(path.with_suffix(".lock")), self.errors():
+            with disk.locked(path.parent / "locks" / "log"), self.errors():
                 self._open(first_row)
                 # Kept for good, since a trip to the pool costs a fifth of a commit.
                 self._writer = datastore.pool.get_connection()

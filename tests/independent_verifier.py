@@ -57,10 +57,11 @@ def _bodies(home, history):
         if isinstance(segment, list):
             version, offset, length = segment
             return history[version - 1]["parts"][0][offset : offset + length]
-        [(form, object_id)] = segment.items()
-        if form == "base64":
-            return base64.b64encode(_object(home, object_id))
-        raise AssertionError(f"unknown segment {form}")
+        data = _object(home, segment["object"])
+        if "text" not in segment:
+            return base64.b64encode(data)
+        text = data[: segment["text"]].decode(errors="ignore")
+        return json.dumps(text, ensure_ascii=False)[1:-1].encode()
 
     pieces, bodies = [], []
     for event in history:

@@ -2,11 +2,16 @@
 
 import io
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import msgpack
+import openpyxl
+import pyarrow.parquet
+import pypdf
 import zstandard
 from PIL import Image
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 ODD_TEXT = 'nul\0 sep\u2028 emoji😀 bom\ufeff rtl\u202e 中文 \\u0041 "quoted" \r\n \uffff'
 
@@ -32,3 +37,62 @@ def everything_stored(home):
 
 def staged(home):
     return list(home.glob("attachments/v1/staging/*"))
+
+
+def workbook(rows=3, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, word in (sheets or {"Sales": "widget"}).items():
+        sheet = book.create_sheet(name)
+        sheet.append(["item", "amount"])
+        for number in range(rows):
+            sheet.append([f"{word} {number}", 10 * (number + 1)])
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def pdf(*pages, padding=0, password=None):
+    """One line of text on each page. An empty line makes a page like that of a scan."""
+    writer = pypdf.PdfWriter()
+    font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
+    for text in pages:
+        page, content = writer.add_blank_page(600, 800), DecodedStreamObject()
+        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode() + b" " * padding)
+        page[NameObject("/Resources")] = _pdf_object({"/Font": {"/F": font}})
+        page.replace_contents(content)
+    if password:
+        writer.encrypt(password, algorithm="AES-128")
+    writer.write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _pdf_object(value):
+    if isinstance(value, str):
+        return NameObject(value)
+    return DictionaryObject({NameObject(key): _pdf_object(item) for key, item in value.items()})
+
+
+def zipped(**members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def document(*paragraphs):
+    body = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in paragraphs)
+    formats = "http://schemas.openxmlformats.org"
+    link = f'Id="r1" Type="{formats}/officeDocument/2006/relationships/officeDocument"'
+    parts = {
+        "[Content_Types].xml": f'<Types xmlns="{formats}/package/2006/content-types"/>',
+        "_rels/.rels": f'<Relationships xmlns="{formats}/package/2006/relationships">'
+        f'<Relationship {link} Target="word/document.xml"/></Relationships>',
+        "word/document.xml": f'<w:document xmlns:w="{formats}/wordprocessingml/2006/main">'
+        f"<w:body>{body}</w:body></w:document>",
+    }
+    return zipped(**parts)
+
+
+def parquet():
+    pyarrow.parquet.write_table(pyarrow.table({"amount": [1, 2]}), buffer := io.BytesIO())
+    return buffer.getvalue()

@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from turnlog.errors import TurnlogError as TurnlogError
     from turnlog.projections.recipes import Request as Request
     from turnlog.runtime.agent import Agent as Agent
+    from turnlog.runtime.code import code as code
+    from turnlog.runtime.config import Config as Config
     from turnlog.runtime.model import Model as Model
     from turnlog.runtime.read import read as read
     from turnlog.runtime.replies import read_reply as read_reply
     from turnlog.runtime.scripted import ScriptedModel as ScriptedModel
+    from turnlog.runtime.search import search as search
     from turnlog.runtime.tools import Tool as Tool
     from turnlog.runtime.tools import ToolContext as ToolContext
     from turnlog.runtime.tools import ToolOutput as ToolOutput
     from turnlog.session import Session as Session
+    from turnlog.session.receipts import Receipt as Receipt
     from turnlog.sessions.blocks import FileBlock as FileBlock
     from turnlog.sessions.blocks import ImageBlock as ImageBlock
     from turnlog.sessions.blocks import TextBlock as TextBlock
@@ -41,12 +45,16 @@ _MODULES = {
     "errors": "ToolError TurnlogError",
     "projections.recipes": "Request",
     "runtime.agent": "Agent",
+    "runtime.code": "code",
+    "runtime.config": "Config",
     "runtime.model": "Model",
     "runtime.read": "read",
     "runtime.replies": "read_reply",
     "runtime.scripted": "ScriptedModel",
+    "runtime.search": "search",
     "runtime.tools": "Tool ToolContext ToolOutput",
     "session": "Session",
+    "session.receipts": "Receipt",
     "sessions.blocks": "FileBlock ImageBlock TextBlock ToolCall",
     "sessions.events": "AssistantMessage RequestFailed Settings ToolResult ToolSpec ToolStarted "
     "TurnEnded Usage UserMessage",

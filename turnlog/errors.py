@@ -98,6 +98,16 @@ class ImageError(AttachmentError):
     code = "IMAGE_REFUSED"
 
 
+class FileNotStagedError(TurnlogError, LookupError):
+    """A receipt is unknown, used, expired or another session's. Nothing was written."""
+
+    code = "FILE_NOT_STAGED"
+
+
+class ConfigError(TurnlogError):
+    code = "INVALID_CONFIG"
+
+
 class ProviderError(TurnlogError):
     """A request got no complete reply. `status` is the HTTP status, if it was an error."""
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import threading
 from collections import Counter, deque
 from contextlib import suppress
@@ -12,7 +13,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from turnlog import disk, stored_files
+from turnlog import disk
 from turnlog.attachments.index import Index
 from turnlog.attachments.ingest import Source
 from turnlog.attachments.objects import Objects
@@ -26,8 +27,9 @@ from turnlog.errors import (
 )
 from turnlog.projections.catalog import SessionInfo, claims, look_up, session_list
 from turnlog.projections.references import references
-from turnlog.session import Home, Session
-from turnlog.sessions.blocks import Attachment
+from turnlog.session import Session, stored_files
+from turnlog.session.home import Home
+from turnlog.sessions.blocks import Attachment, Reader
 from turnlog.sessions.events import SessionClaimed, SessionStarted
 from turnlog.sessions.history import History
 from turnlog.sessions.log import CATALOG, ORIGIN, Log, new_id, seal
@@ -133,12 +135,14 @@ class BaseStore:
         *,
         media_type: str | None = None,
         as_file: bool = False,
+        reader: Reader | None = None,
     ) -> Attachment:
         """Store a path, bytes or a stream, and return a block to put in a message.
 
-        An image is normalised and gives an `ImageBlock`, unless `as_file` is set.
+        An image is normalised and gives an `ImageBlock`, unless `as_file` is set. `reader` chooses
+        how the file reaches the model, ahead of any policy.
         """
-        return stored_files.attach(self.objects, source, name, media_type, as_file=as_file)
+        return stored_files.attach(self.objects, source, name, media_type, as_file, reader)
 
     def attachments(self) -> list[ObjectInfo]:
         """Every object that an event refers to, with its names and its sessions."""
@@ -156,6 +160,7 @@ class BaseStore:
         """Throw away the index, the snapshots and the name links, and derive them again."""
         self._index.clear()
         self.objects.drop_links()
+        shutil.rmtree(self.home / "search", ignore_errors=True)
         for claim, _ in claims(self.log):
             self.session(claim.name).snapshot()
         for info in self.attachments():

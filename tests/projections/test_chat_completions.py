@@ -5,7 +5,7 @@ import pydantic
 from msgspec import Raw
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
-from tests.samples import picture
+from tests.samples import pdf, picture
 from turnlog import AssistantMessage, ToolCall, ToolResult, ToolSpec, UserMessage
 
 READ = ToolSpec("read", "Reads.", {"type": "object", "properties": {}})
@@ -19,7 +19,10 @@ def test_a_body_is_what_the_official_sdk_describes(store, session):
     image = store.attach(picture(), "red.png")
     session.configure(system="Be brief.", tools=[READ], options={"temperature": 0})
     session.append(
-        UserMessage.of("Look", image, store.attach(b"x", "a.txt")),
+        UserMessage.of("Look", image, store.attach(b"x", "a.txt"), store.attach(pdf("x"))),
+    )
+    session.log_request()
+    session.append(
         AssistantMessage.of(ToolCall("a", "read"), ToolCall("b", "read")),
         ToolResult.of("b", image),
         ToolResult.of("a", "text"),
@@ -38,7 +41,7 @@ def test_a_body_is_what_the_official_sdk_describes(store, session):
 
 def test_every_file_becomes_one_handle_in_tool_results_too(home, store, session):
     file = store.attach(b"the content", "notes.txt")
-    session.configure(tools=[READ])
+    session.configure(tools=[READ], policy="handle")
     session.append(
         UserMessage.of(file), AssistantMessage.of(ToolCall("a", "read")), ToolResult.of("a", file)
     )

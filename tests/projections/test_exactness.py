@@ -22,17 +22,25 @@ from turnlog import (
     ToolSpec,
     UserMessage,
 )
+from turnlog.sessions.readings import Limits
 
 texts = st.text(st.characters() | st.sampled_from('\0\u2028"\\\ud800'), max_size=40)
 files = st.tuples(
-    st.sampled_from([b"", b"notes", picture(), picture("BMP")]), texts.map("{}x".format)
+    st.sampled_from(
+        [b"", b"notes", 'cut "here"\t\x7f中文\n'.encode() * 50, picture(), picture("BMP")]
+    ),
+    texts.map("{}x".format),
 )
 content = st.lists(texts | files, min_size=1, max_size=3)
 changes = st.fixed_dictionaries(
     {},
     optional={
         "system": texts,
-        "tools": st.sampled_from([(), (ToolSpec("read", "Reads a file.", {"type": "object"}),)]),
+        "tools": st.sampled_from(
+            [(), *((ToolSpec(r, "Reads.", {}, r),) for r in ("handle", "search"))]
+        ),
+        "policy": st.sampled_from(["automatic", "classic", "handle"]),
+        "limits": st.sampled_from([Limits(), Limits(text_tokens=50), Limits(media_types=())]),
         "options": st.sampled_from([{}, {"temperature": 0.5, "seed": 2**70}]),
     },
 )
@@ -107,7 +115,7 @@ def test_live_resumed_forked_and_rebuilt_bytes_are_the_same(steps, upsets):
         live, upset = Driver(Path(folder, "live")), Driver(Path(folder, "upset"))
         for step, how in zip([*steps, ("request",)], [*upsets, "restart"], strict=False):
             live.step(*step)
-            with mock.patch("turnlog.session.SNAPSHOT_EVERY", 3):
+            with mock.patch("turnlog.session.journal.SNAPSHOT_EVERY", 3):
                 upset.upset(how)
                 upset.step(*step)
 

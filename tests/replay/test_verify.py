@@ -15,7 +15,8 @@ EVENT = "originator_id != 'store' AND originator_version = ?"
 
 @pytest.fixture
 def talked(store, session):
-    session.say("first " * 60, [store.attach(picture()), store.attach(b"notes", "a.txt")])
+    """Event 3 is the message, 4 its readings, 5 and 8 are requests, and 10 is the last."""
+    session.say("first " * 60, [store.attach(picture()), store.attach(b"\0\1\2", "a.bin")])
     for _ in range(2):
         session.log_request()
         session.append(AssistantMessage.of("an answer of some length"))
@@ -40,11 +41,11 @@ def test_a_clean_report_says_which_checks_ran(store, talked):
     report = store.verify()
     assert (report.ok, report.sessions, report.skipped) == (True, 2, [])
     counts = {"object": 2, "recipe": 2, "projection": 2, "catalog": 2}
-    assert report.passed == {"chain": 10, "payload": 10, "rules": 10, **counts}
+    assert report.passed == {"chain": 11, "payload": 11, "rules": 11, **counts}
 
 
 def test_any_changed_byte_of_an_event_is_caught_and_located(home, store, talked):
-    for version in (4, 5):
+    for version in (5, 6):
         [(state,)] = sql(home, f"SELECT state FROM events WHERE {EVENT}", version)
         original = store.history("s").record(version)
         for at in range(0, len(state), 3):
@@ -67,10 +68,10 @@ def test_any_changed_byte_of_an_event_is_caught_and_located(home, store, talked)
     ],
 )
 def test_damage_in_the_middle_is_an_error_and_never_a_shorter_history(home, store, talked, damage):
-    sql(home, f"{damage} WHERE {EVENT}", 5)
-    assert failures(store) == [("chain", "s", 5)]
+    sql(home, f"{damage} WHERE {EVENT}", 6)
+    assert failures(store) == [("chain", "s", 6)]
     for read in (lambda: store.session("s"), lambda: store.request("s", 2), talked.view):
-        with pytest.raises(errors.DamageError, match="session 's', event 5: chain check failed"):
+        with pytest.raises(errors.DamageError, match="session 's', event 6: chain check failed"):
             read()
 
 
@@ -96,15 +97,15 @@ def test_a_cut_tail_shows_as_a_missing_ordinal(home, store, talked):
 
 
 def test_a_changed_parent_breaks_its_forks(home, store, talked):
-    store.fork("s", "f", at=5)
-    sql(home, f"DELETE FROM events WHERE {EVENT}", 5)
-    assert failures(store, "f") == [("chain", "f", 6)]
+    store.fork("s", "f", at=6)
+    sql(home, f"DELETE FROM events WHERE {EVENT}", 6)
+    assert failures(store, "f") == [("chain", "f", 7)]
 
 
 def test_missing_objects_are_named_with_the_event_that_refers_to_them(store, talked):
     for file in talked.files().values():
         store.objects.path(file.attachment_id).unlink()
-    assert failures(store) == [("object", "s", 3), ("object", "s", 3), ("object", "s", 4)]
+    assert failures(store) == [("object", "s", 3), ("object", "s", 3), ("object", "s", 5)]
     with pytest.raises(errors.DamageError, match="is missing"):
         store.request("s", 1)
 
@@ -112,16 +113,16 @@ def test_missing_objects_are_named_with_the_event_that_refers_to_them(store, tal
 def test_a_recipe_that_does_not_give_its_digest_is_caught(store, talked):
     sent = RequestSent("http://h", 2, "other/1", ((0, 1),))
     forge(store, sent, hashlib.sha256(b"{}").digest(), request=3)
-    assert failures(store) == [("recipe", "s", 10)]
-    with pytest.raises(errors.DamageError, match="event 10: recipe"):
+    assert failures(store) == [("recipe", "s", 11)]
+    with pytest.raises(errors.DamageError, match="event 11: recipe"):
         store.request("s", 3)
 
 
 def test_a_request_that_the_events_do_not_call_for_is_caught(store, talked):
-    sent = replace(store.history("s").record(7).event, length=2, recipe=((5, 1),))
+    sent = replace(store.history("s").record(8).event, length=2, recipe=((5, 1),))
     forge(store, sent, hashlib.sha256(b"{}").digest(), piece([b"{}"], None, []), request=3)
     assert store.request("s", 3).body == b"{}"
-    assert failures(store) == [("projection", "s", 10)]
+    assert failures(store) == [("projection", "s", 11)]
 
 
 def test_another_renderers_request_rebuilds_and_the_session_goes_on(store, talked):
@@ -136,7 +137,7 @@ def test_another_renderers_request_rebuilds_and_the_session_goes_on(store, talke
 
 def test_an_event_out_of_turn_is_caught(store, talked):
     forge(store, ToolResult.of("nobody-asked", "x"))
-    assert failures(store) == [("rules", "s", 10)]
+    assert failures(store) == [("rules", "s", 11)]
 
 
 def test_a_history_larger_than_memory_allows_is_reread(store, talked, monkeypatch):

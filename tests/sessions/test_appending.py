@@ -92,7 +92,7 @@ def test_recovery_tells_a_tool_that_started_from_one_that_did_not(session):
     version = session.version
     session.recover()
     assert session.version == version
-    assert [result.outcome for result in session.view()[1:]] == ["unknown", "interrupted"]
+    assert [seen.message.outcome for seen in session.view()[1:]] == ["unknown", "interrupted"]
 
 
 def test_a_request_needs_a_model_and_a_message(store):

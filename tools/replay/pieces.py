@@ -1,12 +1,11 @@
 """Turn recipes back into bytes."""
 
-from base64 import b64encode
 from collections import OrderedDict
 from collections.abc import Iterator
 
 from turnlog.attachments.objects import Objects
 from turnlog.errors import DamageError
-from turnlog.projections.recipes import FIRST_PIECE_PART, Base64, Piece, unpack_piece
+from turnlog.projections.recipes import FIRST_PIECE_PART, Embed, Piece, unpack_piece
 from turnlog.sessions.events import RequestSent, Run
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
@@ -53,8 +52,8 @@ class Pieces:
             for segment in self.piece(number).segments:
                 if isinstance(segment, bytes):
                     yield segment
-                elif isinstance(segment, Base64):
-                    yield b64encode(self._objects.read(segment.base64))
+                elif isinstance(segment, Embed):
+                    yield segment.encode(self._objects.read(segment.object))
                 else:
                     version, offset, length = segment
                     yield self._payload(version)[offset : offset + length]

@@ -14,7 +14,7 @@ from turnlog.attachments.objects import Objects
 from turnlog.errors import DamageError, NewerFormatError, SessionNotFoundError
 from turnlog.projections.catalog import claims
 from turnlog.projections.chat_completions import RENDERER
-from turnlog.projections.prompt import Prompt, Rendered
+from turnlog.projections.prompt import empty_prompt
 from turnlog.projections.recipes import FIRST_PIECE_PART
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import check_body
@@ -124,10 +124,11 @@ class _SessionAudit:
         self._audit = audit
         self._history = history
         self._standing = rules.Standing()
-        self._prompt = Prompt(Rendered())
+        self._prompt = empty_prompt()
         self._pieces = Pieces(history, audit.objects)
         self._hasher = _RecipeHasher(self._pieces)
         self._other_renderers = 0
+        self._bad_objects: set[str] = set()
         # In a whole store, what a fork inherits is counted with the session that owns it.
         self._inherited = history.start.version - 1 if audit.whole_store else 0
         self._checks: dict[str, Callable[[Record], int]] = {
@@ -183,11 +184,13 @@ class _SessionAudit:
     def _objects(self, record: Record) -> int:
         passed = 0
         for source in record.event.sources:
-            if isinstance(source, str) and source not in self._audit.seen_objects:
+            seen = source in self._audit.seen_objects or source in self._bad_objects
+            if isinstance(source, str) and not seen:
                 try:
                     for _ in self._audit.objects.chunks(source):
                         pass
                 except DamageError as error:  # One bad object says nothing of the next.
+                    self._bad_objects.add(source)
                     self._audit.fail(error, self._history.name, record.version)
                 else:
                     self._audit.seen_objects.add(source)
@@ -206,7 +209,8 @@ class _SessionAudit:
             if event.renderer == RENDERER:
                 plan = self._prompt.plan()
                 expected = self._prompt.url, plan.recipe, plan.pieces
-                if expected != (event.url, event.recipe, record.parts[FIRST_PIECE_PART:]):
+                due = self._prompt.view.files.due
+                if due or expected != (event.url, event.recipe, record.parts[FIRST_PIECE_PART:]):
                     detail = f"request {record.header.request} is not what the events call for"
                     raise DamageError("projection", detail)
                 checked = 1

@@ -30,6 +30,7 @@ Home = Annotated[
     Option(metavar="DIR", help="The store. [default: TURNLOG_HOME, else your data folder]"),
 ]
 Name = Annotated[str, Argument(metavar="SESSION", help="The session's name.")]
+File = Annotated[str, Argument(metavar="FILE")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -59,6 +60,12 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         out(f"turnlog {__version__}")
         raise typer.Exit
+
+
+def _tools(given: str | None) -> str | None:
+    if given not in (None, "none") and not set(given.split(",")) <= {"read", "code", "search"}:
+        raise typer.BadParameter("give some of read,code,search with commas between, or none")
+    return given
 
 
 @app.callback()
@@ -95,28 +102,75 @@ def run(
         str | None, Option(metavar="URL", help="Such as http://localhost:8080/v1.")
     ] = None,
     provider: Annotated[Literal["openai-chat"], Option(help="The wire format.")] = "openai-chat",
+    endpoint: Annotated[
+        str | None, Option(metavar="NAME", help="An endpoint that the configuration names.")
+    ] = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="The system prompt.")] = None,
     tools: Annotated[
-        Literal["read", "none"] | None, Option(help="What the model may call. [default: read]")
+        str | None,
+        Option(
+            metavar="LIST",
+            callback=_tools,
+            help="Some of read,code,search, or none. [default: all]",
+        ),
     ] = None,
-    policy: Annotated[Literal["handle"], Option(help="How files reach the model.")] = "handle",
+    policy: Annotated[
+        Literal["automatic", "classic", "handle"] | None,
+        Option(help="How files reach the model. [default: as configured, else automatic]"),
+    ] = None,
+    reader: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE=READER", help="Send one file by provider, text, search, code or handle."
+        ),
+    ] = None,
+    receipt: Annotated[
+        list[str] | None, Option(metavar="ID", help="A file from `turnlog stage`. Can be repeated.")
+    ] = None,
     workspace: Annotated[
-        Path | None, Option(metavar="DIR", help="A folder that the model may read in this turn.")
+        Path | None, Option(metavar="DIR", help="A folder that tools may read in this turn.")
+    ] = None,
+    permissions: Annotated[
+        Literal["read-only", "workspace-write"], Option(help="Whether code may change it.")
+    ] = "read-only",
+    config: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="[default: TURNLOG_CONFIG, else config.toml in the home]"),
     ] = None,
     home: Home = None,
 ) -> None:
     """Send a message, and stream the reply.
 
-    A session keeps its model, base URL, system prompt and tools until you give others.
+    A session keeps its endpoint, model, system prompt, tools and policy until you give others.
     The key comes from OPENAI_API_KEY.
     """
-    from turnlog.cli.turn import Choices, run_turn
+    from turnlog.cli.choices import Choices, files_with_readers
+    from turnlog.cli.turn import run_turn
 
+    files = files_with_readers(attach or [], reader or [])
     text = sys.stdin.buffer.read().decode(errors="replace") if prompt == "-" else prompt
+    given = Choices(
+        model, base_url, endpoint, system, tools, policy, workspace, permissions, config
+    )
     with _open(home, create=True) as store:
-        run_turn(
-            store, session, text, attach or [], Choices(model, base_url, system, tools, workspace)
-        )
+        run_turn(store, session, text, files, receipt or [], given)
+
+
+@app.command()
+def stage(session: Name, file: File, home: Home = None) -> None:
+    """Store a file for a later message, and print its receipt."""
+    with _open(home, create=True) as store, terminal.working(f"Staging {file}"):
+        block = store.attach(file)
+        receipt = store.session(session).stage(block)
+    out(receipt.id)
+
+
+@app.command()
+def extract(file: File) -> None:
+    """Print the text that a model would get from a file."""
+    from turnlog.cli.extract import print_text
+
+    print_text(Path(file))
 
 
 @app.command()

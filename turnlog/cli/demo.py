@@ -1,6 +1,5 @@
 """`turnlog demo`: a whole turn with a scripted model, then the proof that it was recorded."""
 
-import csv
 import json
 import os
 import re
@@ -16,11 +15,12 @@ from turnlog.api import Store
 from turnlog.cli.terminal import count, out
 from turnlog.cli.turn import Printer
 from turnlog.runtime.agent import Agent
+from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel
 from turnlog.sessions.blocks import ToolCall
 
 _QUESTION = "Which month had the most rain?"
-_FILE = b"month,rain_mm\nJanuary,78\nFebruary,61\nMarch,112\nApril,47\n"
+_FILE = b"January: 78 mm\nFebruary: 61 mm\nMarch: 112 mm\nApril: 47 mm\n"
 
 
 def run_demo(home: Path | None) -> bool:
@@ -33,12 +33,13 @@ def run_demo(home: Path | None) -> bool:
         return _reply(json.loads(body)["messages"][-1])
 
     out("1. Run a turn. The model is scripted: a few lines of code, with no key and no network.\n")
-    out(f"You: {_QUESTION} [attached: rainfall.csv]")
+    out(f"You: {_QUESTION} [attached: rainfall.txt]")
     with Store(home) as store:
         taken = {info.name for info in store.sessions()}
         name = next(n for i in counter(1) if (n := f"demo-{i}" if i > 1 else "demo") not in taken)
-        file = store.attach(_FILE, "rainfall.csv")
-        Agent(ScriptedModel(script)).run_sync(store.session(name), _QUESTION, [file], Printer())
+        file = store.attach(_FILE, "rainfall.txt")
+        agent = Agent(ScriptedModel(script), tools=[read], policy="handle")
+        agent.run_sync(store.session(name), _QUESTION, [file], Printer())
 
     out("\n2. Reopen the store, rebuild each request, and compare it with what the model got.\n")
     with Store(home) as store:
@@ -62,5 +63,5 @@ def _reply(last: dict[str, str]) -> str | ToolCall:
     if last["role"] == "user":
         [path] = re.findall(r'read-only at "([^"]+)"', last["content"])
         return ToolCall("call_1", "read", json.dumps({"path": path}))
-    wettest = max(csv.DictReader(last["content"].splitlines()), key=lambda r: int(r["rain_mm"]))
-    return f"Scripted model: {wettest['month']} had the most rain, with {wettest['rain_mm']} mm."
+    month, rain = max(re.findall(r"(\w+): (\d+) mm", last["content"]), key=lambda row: int(row[1]))
+    return f"Scripted model: {month} had the most rain, with {rain} mm."

@@ -5,10 +5,14 @@ from collections.abc import Iterable
 import msgspec
 
 from turnlog.cli.terminal import count, one_line, out
+from turnlog.projections import inventory
 from turnlog.projections.transcript import Entry
 from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, TextBlock, ToolCall
 from turnlog.sessions.events import (
     AssistantMessage,
+    FileDerived,
+    FilesDecided,
+    FileStaged,
     Message,
     RequestFailed,
     RequestSent,
@@ -18,9 +22,16 @@ from turnlog.sessions.events import (
     ToolStarted,
     TurnEnded,
 )
+from turnlog.sessions.readings import Reading
 
 # Text is set in past the event lines, so that none of it can pass for one.
 _MARGIN = "\n" + " " * 7 + "| "
+_CHOSEN_BY = {
+    "user": "your choice",
+    "legacy": "the legacy-upload setting",
+    "route": "a configured route",
+    **{policy: f"the {policy} policy" for policy in ("automatic", "classic", "handle")},
+}
 
 
 def print_json(entries: Iterable[Entry]) -> None:
@@ -36,6 +47,16 @@ def print_text(entries: Iterable[Entry]) -> None:
         time = entry.time.astimezone().isoformat(" ", "seconds")[:19]
         line = one_line(f"{entry.version:>5}  {time}  {entry.type}  {_summary(entry)}".rstrip())
         out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in _body(entry)))
+
+
+def describe(reading: Reading) -> str:
+    """A file's reader, and why."""
+    how = f"{reading.name} ({reading.kind}): {reading.reader}, by {_CHOSEN_BY[reading.chosen_by]}"
+    if why := inventory.reason(reading):
+        how += f", because {why}"
+    return how + (
+        f"; {inventory.cut_notice(reading.text)}" if reading.text and reading.text.cut else ""
+    )
 
 
 def _summary(entry: Entry) -> str:
@@ -61,7 +82,17 @@ def _summary(entry: Entry) -> str:
             return f"{event.call_id}: {event.outcome}"
         case TurnEnded():
             return event.ending
-        case Message():
+        case FileStaged():
+            return _block(event.block)
+        case FileDerived() if event.failure:
+            return f"{event.extractor} failed: {event.message}"
+        case FileDerived() if event.text_id:
+            return (
+                f"{event.extractor}: {count(event.bytes, 'byte')}{' so far' * (not event.complete)}"
+            )
+        case FileDerived():
+            return f"{event.extractor}: {count(event.pages, 'page')}"
+        case Message() | FilesDecided():
             return ""
     return "(a type that this release does not know)"
 
@@ -70,6 +101,8 @@ def _body(entry: Entry) -> list[str]:
     match event := entry.event:
         case Message():
             return [_block(block) for block in event.blocks]
+        case FilesDecided():
+            return [describe(reading) for reading in event.readings]
         case Settings() if event.system:
             return [event.system]
     return []

@@ -2,22 +2,19 @@
 
 import sys
 from contextlib import suppress
-from pathlib import Path
-
-from msgspec import Struct
 
 from turnlog.api import Store
 from turnlog.cli import terminal
+from turnlog.cli.choices import Choices, agent_for
 from turnlog.cli.terminal import note, one_line, out
+from turnlog.cli.transcript import describe
 from turnlog.errors import InvalidArgumentError, SessionNotFoundError
-from turnlog.runtime.agent import Agent
-from turnlog.runtime.model import Model
-from turnlog.runtime.read import read
-from turnlog.sessions.events import AssistantMessage, Event, Settings, ToolResult
+from turnlog.session.handle import Attachable
+from turnlog.session.receipts import Receipt
+from turnlog.sessions.blocks import Reader
+from turnlog.sessions.events import AssistantMessage, Event, FilesDecided, ToolResult
 from turnlog.sessions.payloads import well_formed
 from turnlog.store import new_name
-
-DEFAULT_MODEL = "gpt-5.6-luna"
 
 _CUT_SHORT = {
     "length": "The reply was cut short by the model's token limit.",
@@ -25,53 +22,38 @@ _CUT_SHORT = {
 }
 
 
-class Choices(Struct, frozen=True):
-    """What the user gave. None means whatever the session used last."""
-
-    model: str | None
-    base_url: str | None
-    system: str | None
-    tools: str | None
-    workspace: Path | None
-
-
-def run_turn(store: Store, name: str | None, prompt: str, files: list[str], given: Choices) -> None:
-    if not prompt and not files:
+def run_turn(
+    store: Store,
+    name: str | None,
+    prompt: str,
+    files: list[tuple[str, Reader | None]],
+    receipts: list[str],
+    given: Choices,
+) -> None:
+    if not (prompt or files or receipts):
         raise InvalidArgumentError("the message is empty: give some text or attach a file")
     session = None
     if name is not None:
         with suppress(SessionNotFoundError):
             session = store.session(name, create=False)
     # Whatever can be refused is tried before a session is started for it.
-    agent = _agent(given, session.settings if session else None)
-    blocks = []
-    for file in files:
+    agent = agent_for(given, session.settings if session else None, store.home)
+    attach: list[Attachable] = []
+    for file, reader in files:
         with terminal.working(f"Attaching {file}"):
-            blocks.append(store.attach(file))
+            attach.append(store.attach(file, reader=reader))
+    attach += map(Receipt, receipts)
     if session is None:
         session = store.session(new_name() if name is None else name)
         if name is None:
             note(f"New session. To continue it, add: --session {session.name}")
     printer = Printer()
     try:
-        agent.run_sync(session, prompt, blocks, printer)
+        terminal.status("Reading the attachments" if attach else "")
+        agent.run_sync(session, prompt, attach, printer)
     finally:
         printer.end_line()
-
-
-def _agent(given: Choices, last: Settings | None) -> Agent:
-    model = Model(
-        given.model or (last.model if last else DEFAULT_MODEL),
-        given.base_url or (last.base_url if last else None),
-        options=last.options if last else None,
-    )
-    had_read = last is None or any(tool.name == "read" for tool in last.tools)
-    return Agent(
-        model,
-        system=given.system if given.system is not None else last.system if last else "",
-        tools=[read] if given.tools == "read" or (given.tools is None and had_read) else [],
-        workspace=given.workspace,
-    )
+        terminal.status("")
 
 
 class Printer:
@@ -89,6 +71,10 @@ class Printer:
                 split = len(text) - (text[-1] == "\r" or "\ud800" <= text[-1] <= "\udbff")
                 self._held = text[split:]
                 self._print(text[:split])
+            case FilesDecided():
+                terminal.status("")
+                for reading in heard.readings:
+                    note(one_line(describe(reading)))
             case AssistantMessage():
                 self.end_line()
                 for call in heard.calls:

@@ -15,7 +15,6 @@ import httpx2
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from turnlog.attachments.ingest import Source
 from turnlog.errors import (
     AttachmentError,
     InvalidArgumentError,
@@ -24,12 +23,14 @@ from turnlog.errors import (
     StepLimitError,
     TurnlogError,
 )
+from turnlog.runtime.config import Config
 from turnlog.runtime.model import ConnectionDroppedError, Model
-from turnlog.runtime.read import read
 from turnlog.runtime.replies import Reply
-from turnlog.runtime.tools import Tool, ToolContext, failure
+from turnlog.runtime.toolbox import BUILT_IN, load
+from turnlog.runtime.tools import Permissions, Tool, ToolContext, failure
 from turnlog.session import Session
-from turnlog.sessions.blocks import Attachment, ToolCall
+from turnlog.session.handle import Attachable
+from turnlog.sessions.blocks import ToolCall
 from turnlog.sessions.events import (
     AssistantMessage,
     Ending,
@@ -38,9 +39,10 @@ from turnlog.sessions.events import (
     ToolStarted,
     TurnEnded,
 )
+from turnlog.sessions.readings import Policy
 
 Listener = Callable[[str | Event], None]
-"""Hears each bit of text as it streams in, and each reply and result once it is logged."""
+"""Hears text as it streams in, and each decision, reply and result once it is logged."""
 
 
 class Agent:
@@ -51,13 +53,19 @@ class Agent:
         model: Model,
         *,
         system: str = "",
-        tools: Iterable[Tool | Callable[..., Any]] = (read,),
+        tools: Iterable[Tool | Callable[..., Any]] = BUILT_IN.values(),
         workspace: str | os.PathLike[str] | None = None,
+        permissions: Permissions = "read-only",
+        policy: Policy | None = None,
+        config: Config | None = None,
         max_steps: int = 50,
     ) -> None:
         self.model = model
         self.system = system
-        self.tools = [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
+        self.tools = load(tools)
+        self.permissions = permissions
+        self.policy = policy
+        self.config = config
         self.workspace = None if workspace is None else Path(workspace).resolve()
         self.max_steps = max_steps
         if self.workspace and not self.workspace.is_dir():
@@ -67,7 +75,7 @@ class Agent:
         self,
         session: Session,
         prompt: str,
-        attach: Iterable[Source | Attachment] = (),
+        attach: Iterable[Attachable] = (),
         listener: Listener | None = None,
     ) -> AssistantMessage:
         """Run one turn, and return the model's last reply.
@@ -90,22 +98,29 @@ class Agent:
         self,
         session: Session,
         prompt: str,
-        attach: Iterable[Source | Attachment] = (),
+        attach: Iterable[Attachable] = (),
         listener: Listener | None = None,
     ) -> AssistantMessage:
         """`run`, for programs that have no event loop."""
         return trio.run(self.run, session, prompt, attach, listener)
 
-    def _begin(self, session: Session, prompt: str, attach: Iterable[Source | Attachment]) -> None:
-        message = session.compose(prompt, attach)  # First, so that a bad file changes nothing.
+    def _begin(self, session: Session, prompt: str, attach: Iterable[Attachable]) -> None:
+        # First whatever may be refused, so that a refusal changes nothing.
+        config, model = self.config or Config.load(session.home), self.model
+        endpoint = model.endpoint or config.endpoint_at(model.base_url, model.name)
+        reading = config.reading(endpoint, "openai-chat", model.name)
+        message = session.compose(prompt, attach)
         session.refresh()
         session.recover()
         session.configure(
-            model=self.model.name,
-            base_url=self.model.base_url,
-            options=self.model.options,
+            model=model.name,
+            base_url=model.base_url,
+            options=model.options,
+            endpoint=endpoint,
             system=self.system,
             tools=[tool.spec for tool in self.tools],
+            policy_chosen=self.policy is not None,
+            **reading | ({"policy": self.policy} if self.policy else {}),
         )
         session.append(message)
 
@@ -116,6 +131,7 @@ class _Turn:
     ) -> None:
         self._agent = agent
         self._session = session
+        self._context = ToolContext(session, agent.workspace, agent.permissions)
         self._client = client
         self._listener = listener
 
@@ -141,7 +157,10 @@ class _Turn:
         )
 
     async def _ask(self) -> AssistantMessage:
-        request = await in_thread(self._session.log_request)
+        session = self._session
+        decided, request = await in_thread(lambda: (session.decide_files(), session.log_request()))
+        if decided:
+            self._listener(decided)
         reply = Reply()
         try:
             await self._agent.model.send(self._client, request, reply, self._listener)
@@ -156,7 +175,7 @@ class _Turn:
     async def _call(self, call: ToolCall) -> None:
         tools = {tool.spec.name: tool for tool in self._agent.tools}
         if tool := tools.get(call.name):
-            result = await tool.run(call, ToolContext(self._session, self._agent.workspace))
+            result = await tool.run(call, self._context)
         else:
             result = failure(call, f"there is no tool {call.name!r}. The tools are {[*tools]}.")
         try:

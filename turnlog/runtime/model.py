@@ -32,7 +32,8 @@ class Model:
     """A model at an endpoint. Its key stays in this object, and is never logged.
 
     `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. `options` are more
-    fields for the body. `timeout` is the longest silence to wait through, in seconds.
+    fields for the body. `timeout` is the longest silence to wait through, in seconds. `endpoint`
+    names the section of the configuration that applies, by default the one with this base URL.
     """
 
     def __init__(
@@ -44,10 +45,12 @@ class Model:
         options: Mapping[str, Any] | None = None,
         timeout: float = 600,
         transport: httpx2.AsyncBaseTransport | None = None,
+        endpoint: str = "",
     ) -> None:
         given = base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_BASE_URL
         key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
         self.name = name
+        self.endpoint = endpoint
         self.base_url = without_credentials(given)
         self.options = dict(options or {})
         if not key and self.base_url == DEFAULT_BASE_URL and transport is None:

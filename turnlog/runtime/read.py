@@ -1,20 +1,24 @@
 """The `read` tool."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
 from msgspec import Meta
 
+from turnlog.attachments.extractors import ExtractionError, identify
+from turnlog.attachments.texts import Text, extracted
 from turnlog.errors import AttachmentError, ToolError
 from turnlog.runtime.reach import locate
 from turnlog.runtime.tools import ToolContext, ToolOutput
-from turnlog.sessions.blocks import ImageBlock, TextBlock
+from turnlog.sessions.blocks import Attachment, ImageBlock, TextBlock
 
 PAGE_LINES = 1000
 PAGE_CHARACTERS = 30_000
 
-_SAMPLE_BYTES = 2**20
+_FIRST_BYTES = 2**20
+_SKIP_CHARACTERS = 2**20
 
 
 def read(
@@ -24,51 +28,54 @@ def read(
     limit: Annotated[int, Meta(ge=1, description="The most lines to read.")] = PAGE_LINES,
     column: Annotated[int, Meta(ge=1, description="Where to start in the first line.")] = 1,
 ) -> ToolOutput:
-    """Read a page of a text file, look at an image, or list a folder."""
+    """Read a page of a text file, document or workbook, see an image, or list a folder."""
     found = locate(context, path)
     if isinstance(found, ImageBlock):
         return ToolOutput((found,))
     file = found if isinstance(found, Path) else context.session.path(found)
-    sources = () if isinstance(found, Path) else (found.attachment_id,)
     try:
         if file.is_dir():
             return ToolOutput((TextBlock(_listing(file, offset, limit)),))
         if not file.is_file():
             raise ToolError(f"{path!r} is a device, a pipe or a socket, not a file")
-        encoding, media_type = _sniff(file)
-        if encoding is None:
-            return ToolOutput((_image(context, file, media_type),), sources)
-        with file.open(encoding=encoding, errors="replace") as text:
-            return ToolOutput((TextBlock(_page(text, offset, limit, column)),), sources)
+        if not file.stat().st_size:
+            return ToolOutput((TextBlock("[The file is empty.]"),))
+        own = () if isinstance(found, Path) else (found.attachment_id,)
+        if identify(file, file.name).kind == "image":
+            return ToolOutput((_image(context, file),), own)
+        # Most reading is near the start, and the whole of a large workbook takes a while.
+        for size in (_FIRST_BYTES, None):
+            with _text(context, found, size) as text, text.path.open(encoding="utf-8") as lines:
+                page = _page(lines, offset, limit, column)
+                if text.complete or lines.read(1):
+                    break
+        return ToolOutput((TextBlock(page),), (*own, text.id) if text.id else own)
+    except ExtractionError as error:
+        raise ToolError(f"cannot read {file.name!r}: {error}. Tell the user so.") from error
     except OSError as error:
         raise ToolError(f"cannot read {path!r}: {error.strerror}") from error
 
 
-def _sniff(file: Path) -> tuple[str | None, str]:
-    """The encoding, which is None for a file that is not text, and the media type."""
-    import chardet
-
-    with file.open("rb") as raw:
-        # Without its colour codes, or a terminal's log would be taken for binary.
-        sample = raw.read(_SAMPLE_BYTES).replace(b"\x1b[", b"")
-    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, compat_names=False)
-    encoding = "utf-8" if found["encoding"] == "ascii" else found["encoding"]
-    return encoding, found["mime_type"] or "application/octet-stream"
+def _text(
+    context: ToolContext, file: Attachment | Path, size: int | None
+) -> AbstractContextManager[Text]:
+    if isinstance(file, Path):
+        return extracted(file, size)
+    return nullcontext(context.session.text(file, size))
 
 
-def _image(context: ToolContext, file: Path, media_type: str) -> ImageBlock:
+def _image(context: ToolContext, file: Path) -> ImageBlock:
     from turnlog.attachments.images import MAX_INPUT_BYTES, is_image
 
-    size = file.stat().st_size
-    if size <= MAX_INPUT_BYTES and is_image(file):
+    if file.stat().st_size <= MAX_INPUT_BYTES and is_image(file):
         try:
             if isinstance(block := context.session.attach(file), ImageBlock):
                 return block
         except AttachmentError as error:
             raise ToolError(str(error)) from error
     raise ToolError(
-        f"{file.name!r} is a binary file ({media_type}, {size} bytes). This tool reads text, and "
-        f"images of up to {MAX_INPUT_BYTES >> 20} MiB. Tell the user that you cannot read it."
+        f"cannot read {file.name!r}: it is an image over {MAX_INPUT_BYTES >> 20} MiB, or in a "
+        "format that cannot be shown. Tell the user so."
     )
 
 
@@ -76,7 +83,9 @@ def _page(text: TextIO, offset: int, limit: int, column: int) -> str:
     """Whole lines where they fit, then how to go on. No line is ever held in memory whole."""
     line, at = 1, 1
     while (line, at) < (offset, column):
-        skipped = text.readline(_SAMPLE_BYTES if line < offset else min(column - at, _SAMPLE_BYTES))
+        skipped = text.readline(
+            _SKIP_CHARACTERS if line < offset else min(column - at, _SKIP_CHARACTERS)
+        )
         if not skipped:
             break
         line, at = (line + 1, 1) if skipped.endswith("\n") else (line, at + len(skipped))
@@ -91,8 +100,7 @@ def _page(text: TextIO, offset: int, limit: int, column: int) -> str:
         line, at, room = line + 1, 1, room - len(more)
     if shown:
         return "".join(shown)
-    lines = line - (at == 1)
-    return f"[Nothing there: the file ends at line {lines}.]" if lines else "[The file is empty.]"
+    return f"[Nothing there: the file ends at line {line - (at == 1)}.]"
 
 
 def _listing(folder: Path, offset: int, limit: int) -> str:

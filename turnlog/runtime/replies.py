@@ -77,7 +77,7 @@ class Reply:
         return "".join(text)
 
     def _call_for(self, index: int | None, call_id: str | None, name: str | None) -> dict[str, Any]:
-        """Some servers give no index, or the same one to all. Then an id or a name starts a call."""
+        """Some servers give no index, or the same one to all. An id or a name starts a call."""
         call = self._calls_by_index.get(index or 0)
         if call is None or (
             call.get("id") not in (None, call_id) if call_id else index is None and name

@@ -45,7 +45,7 @@ class Tool:
     def __init__(
         self, function: Callable[..., Any], name: str | None = None, description: str | None = None
     ) -> None:
-        self._function = function
+        self.function = function
         name = name or getattr(function, "__name__", "")
         try:
             self._contexts, self._arguments = _signature(function, name)
@@ -62,10 +62,10 @@ class Tool:
             return failure(call, f"the arguments {call.arguments[:1000]} are invalid: {error}")
         arguments = msgspec.structs.asdict(parsed) | dict.fromkeys(self._contexts, context)
         try:
-            if inspect.iscoroutinefunction(self._function):
-                value = await self._function(**arguments)
+            if inspect.iscoroutinefunction(self.function):
+                value = await self.function(**arguments)
             else:
-                work = partial(self._function, **arguments)
+                work = partial(self.function, **arguments)
                 value = await trio.to_thread.run_sync(work, abandon_on_cancel=True)
             output = _output(value)
         except ToolError as error:

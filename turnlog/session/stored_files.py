@@ -1,10 +1,12 @@
 """Where blocks meet the object store: making a block of a file, and checking one."""
 
+from typing import get_args
+
 from turnlog.attachments.ingest import Source, ingest
 from turnlog.attachments.names import safe_name
 from turnlog.attachments.objects import Objects
-from turnlog.errors import AttachmentError, ImageError
-from turnlog.sessions.blocks import Attachment, FileBlock, ImageBlock
+from turnlog.errors import AttachmentError, ImageError, InvalidArgumentError
+from turnlog.sessions.blocks import Attachment, FileBlock, ImageBlock, Reader
 from turnlog.sessions.events import Event, Message
 
 MAX_IMAGES = 20
@@ -12,15 +14,23 @@ MAX_IMAGES = 20
 
 
 def attach(
-    objects: Objects, source: Source, name: str | None, media_type: str | None, *, as_file: bool
+    objects: Objects,
+    source: Source,
+    name: str | None,
+    media_type: str | None,
+    as_file: bool,
+    reader: Reader | None,
 ) -> Attachment:
+    if reader not in (None, *get_args(Reader)):
+        raise InvalidArgumentError(
+            f"{reader!r} is not a reader. Use: {', '.join(get_args(Reader))}"
+        )
     with objects.pinned():
         file = ingest(objects, source, name, media_type, as_file=as_file)
     if (image := file.picture) is None:
-        return FileBlock(file.name, file.size, file.id)
-    return ImageBlock(
-        file.name, file.size, file.id, image.media_type, image.width, image.height, file.original_id
-    )
+        return FileBlock(file.name, file.size, file.id, reader)
+    shape = image.media_type, image.width, image.height
+    return ImageBlock(file.name, file.size, file.id, *shape, file.original_id, reader)
 
 
 def check_attachments(objects: Objects, event: Event) -> None:

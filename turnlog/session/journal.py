@@ -1,0 +1,166 @@
+"""A writer's place in one session: it appends, and keeps the folds in step."""
+
+import hmac
+import threading
+from collections.abc import Iterable, Sequence
+
+from turnlog.errors import InvalidEventError, KeyReusedError, VersionConflictError
+from turnlog.projections.bodies import Bodies
+from turnlog.projections.files import Files
+from turnlog.projections.snapshots import Snapshots
+from turnlog.session.home import Home
+from turnlog.session.stored_files import check_attachments
+from turnlog.sessions import payloads, rules
+from turnlog.sessions.events import Event
+from turnlog.sessions.history import History
+from turnlog.sessions.log import now
+from turnlog.sessions.records import Header, Position, Record, seal
+
+SNAPSHOT_EVERY = 256
+"""Events. A cold start folds at most this many beyond its snapshot."""
+
+_STANDING_EVERY = 32
+
+Admitted = tuple[Event, tuple[bytes, ...]]
+"""An event that is known to load, and its parts."""
+
+
+def admit(event: Event, *more_parts: bytes) -> Admitted:
+    event, payload = payloads.admit(event)
+    return event, (payload, *more_parts)
+
+
+class Journal:
+    """Hold `lock` to act on one version across several calls."""
+
+    def __init__(self, home: Home, history: History) -> None:
+        self.home = home
+        self.history = history
+        self.lock = threading.RLock()
+        self._snapshots = Snapshots(home.index, history)
+        self.standing, head = self._snapshots.standing()
+        self._head: Position | Record = head or history.start
+        self._bodies: Bodies | None = None  # Loaded when first wanted.
+        self._unrendered: list[Record] = []
+        self.refresh()
+
+    def refresh(self) -> None:
+        with self.lock, self.history.naming_damage():
+            before = self.standing.version
+            for record in self.history.read(before):
+                self._advance(rules.follow(self.standing, record), [record])
+            if self.standing.version - before >= _STANDING_EVERY:
+                self._snapshots.save_standing(self.standing, self._position())
+
+    def write(
+        self, admitted: Sequence[Admitted], expected: int | None = None, key: str | None = None
+    ) -> int:
+        """Returns the last event's version."""
+        keyed = None if key is None else self._keyed(key)
+        with self.lock:
+            while True:
+                try:
+                    return self._write(admitted, expected, keyed)
+                except (InvalidEventError, VersionConflictError) as error:
+                    if keyed and (version := self._repeated(admitted, keyed)):
+                        return version
+                    stale = isinstance(error, VersionConflictError) and expected is None
+                    if not (stale and self.pass_asides()):
+                        raise
+
+    def logged_with(self, key: str) -> Record | None:
+        """The last event of the append that had this idempotency key."""
+        version = self.history.log.recorder.version_of_key(self.history.stream, self._keyed(key))
+        return None if version is None else self.history.record(version)
+
+    def files(self) -> Files:
+        """Hold the lock while using the result."""
+        return self.bodies().prompt.view.files
+
+    def bodies(self) -> Bodies:
+        """The prompt fold, brought up to date. Hold the lock while using the result."""
+        version = self.standing.version
+        if self._bodies is not None and self._bodies.prompt.version == version:
+            return self._bodies
+        # If folding fails half way, the next call starts again from the snapshot.
+        bodies, self._bodies = self._bodies, None
+        records: Iterable[Record] = self._unrendered
+        self._unrendered = []
+        if bodies is None:
+            bodies = self._snapshots.bodies(upto=version)
+            records = self.history.read(bodies.prompt.version, version)
+        before = bodies.prompt.version
+        with self.history.naming_damage():
+            for record in records:
+                bodies.prompt.apply(record, self.history.read)
+        if before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
+            self._snapshots.save_bodies(bodies, self._position())
+            self._snapshots.save_standing(self.standing, self._position())
+        self._bodies = bodies
+        return bodies
+
+    def _write(self, admitted: Sequence[Admitted], expected: int | None, key: bytes | None) -> int:
+        if expected is not None:
+            self._expect(expected)
+        home, history, standing, head = self.home, self.history, self.standing, self._head
+        last, records, refers = head.version + len(admitted), [], False
+        for event, parts in admitted:
+            standing, request, call = rules.advance(standing, event)
+            own_key = key if standing.version == last else None
+            header = Header(now(), event.affects_request, request, call, own_key, home.actor)
+            records.append(head := seal(history.stream, head, header, event, parts))
+            if event.sources:
+                refers = True
+        if refers:
+            with home.objects.pinned():
+                for event, _ in admitted:
+                    check_attachments(home.objects, event)
+                history.log.append(records)
+        else:
+            history.log.append(records)
+        self._advance(standing, records)
+        if last % SNAPSHOT_EVERY < len(records):
+            home.snapshot_due(history.name)
+        return last
+
+    def _expect(self, version: int) -> None:
+        if version > self.standing.version:
+            self.refresh()
+        if version != self.standing.version:
+            raise VersionConflictError(
+                f"session {self.history.name!r} is at version {self.standing.version}, "
+                f"not {version}, so nothing was written"
+            )
+
+    def pass_asides(self) -> bool:
+        """Catch up, if all that others have added is beside the conversation, such as an upload."""
+        before = self.standing.version
+        for record in self.history.read(before):
+            if type(record.event) not in rules.ASIDES:
+                return False
+            self._advance(rules.follow(self.standing, record), [record])
+        return self.standing.version > before
+
+    def _keyed(self, key: str) -> bytes:
+        secret = self.history.start.salts[0]
+        return hmac.digest(secret, key.encode(errors="surrogatepass"), "sha256")[:16]
+
+    def _repeated(self, admitted: Sequence[Admitted], key: bytes) -> int | None:
+        """What an earlier append with this key returned, if there was one."""
+        version = self.history.log.recorder.version_of_key(self.history.stream, key)
+        if version is None:
+            return None
+        earlier = self.history.read(max(0, version - len(admitted)), version)
+        if [tuple(record.parts) for record in earlier] != [parts for _, parts in admitted]:
+            raise KeyReusedError(f"this key was used at version {version} for different events")
+        if self.standing.version < version:
+            self.refresh()
+        return version
+
+    def _advance(self, standing: rules.Standing, records: list[Record]) -> None:
+        self.standing, self._head = standing, records[-1]
+        if self._bodies is not None:
+            self._unrendered += records
+
+    def _position(self) -> Position:
+        return Position(self._head.stream, self._head.version, self._head.hash)
