@@ -74,6 +74,8 @@ def normalise(path: Path, name: str, media_type: str | None = None) -> Picture |
         ) from error
 
     with image:
+        if image.format == "TIFF" and getattr(image, "is_animated", False):
+            return None  # Its pages are a document, of which a picture would show only the first.
         found = Image.MIME[image.format or ""]
         found = _ALIASES.get(found, found)
         if media_type in _MEDIA_TYPES and _ALIASES.get(media_type, media_type) != found:

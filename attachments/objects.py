@@ -1,14 +1,16 @@
 """The object store: equal bytes are one read-only file, named by their SHA-256."""
 
 import errno
+import fcntl
 import filecmp
 import hashlib
 import os
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -46,6 +48,7 @@ class Objects:
     @contextmanager
     def stage(self, chunks: Iterable[bytes]) -> Iterator[Staged]:
         """Write the chunks to a private file, which is gone afterwards unless published."""
+        self.sweep()
         with self.scratch_file() as path:
             digest, size = hashlib.sha256(), 0
             hashing: Future[None] | None = None
@@ -101,6 +104,13 @@ class Objects:
         except FileNotFoundError:
             return None
 
+    def is_sound(self, object_id: str) -> bool:
+        try:
+            deque(self.chunks(object_id), maxlen=0)
+        except DamageError:
+            return False
+        return True
+
     def read(self, object_id: str) -> bytes:
         """An object's bytes, checked against its id."""
         return b"".join(self.chunks(object_id))
@@ -126,11 +136,21 @@ class Objects:
         with disk.writing(self._root):
             disk.make_folder(folder)
             descriptor, name = tempfile.mkstemp(dir=folder)
-        os.close(descriptor)
         try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield Path(name)
         finally:
             Path(name).unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def sweep(self) -> None:
+        """Remove the scratch files of processes that were killed. A live one holds a lock."""
+        for path in (self._root / "staging").glob("*"):
+            # An empty one may be so new that it is not yet locked.
+            with suppress(OSError), path.open("rb") as file:
+                if path.stat().st_size:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
 
 
 def file_chunks(path: Path) -> Iterator[bytes]:
@@ -139,7 +159,7 @@ def file_chunks(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
-_REMEDY = "Attaching the same file again restores it."
+_REMEDY = "Attach the same file again to restore it, or withdraw it from the session."
 
 
 def _missing(object_id: str) -> DamageError:

@@ -11,7 +11,7 @@ FILES = 200
 
 
 def run():
-    agent = Agent(ScriptedModel(lambda _: "Done."))
+    agent = Agent(ScriptedModel(lambda _: "Done."), compact=False)
     with scratch() as home, Store(home) as store:
         files, plain = store.session("files"), store.session("plain")
         for number, text in enumerate(messages(FILES)):

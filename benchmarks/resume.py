@@ -33,9 +33,9 @@ asyncio.run(main())
 """
 
 
-def sample(program, path) -> float:
+def sample(program, path, least=HISTORY * 1000) -> float:
     seconds, size = subprocess.check_output([sys.executable, "-c", program, path]).split()
-    assert int(size) > HISTORY * 1000
+    assert int(size) > least
     return float(seconds)
 
 

@@ -40,11 +40,13 @@ def build(home, count):
             batch = enumerate(texts[start : start + step - 2])
             session.append(*((UserMessage, AssistantMessage)[i % 2].of(text) for i, text in batch))
             converse(session, texts[start + step - 2 : start + step])
+        # So that `run` carries the whole history instead of compacting it.
+        (home / "config.toml").write_text("context_tokens = 1_000_000_000")
         return session.requests
 
 
 def operations(last, url):
-    agent = Agent(Model("m", url, api_key=""), tools=[])
+    agent = Agent(Model("m", url, api_key=""), tools=[], compact=False)
     return {
         ("sessions",): lambda store: store.sessions(),
         ("show", "s"): lambda store: sum(1 for _ in store.session("s").transcript()),

@@ -5,16 +5,20 @@ called directly, so the peer never pays to serialise its request.
 """
 
 import asyncio
+import json
 import statistics
+import tempfile
 import time
+from functools import partial
 
 import agents
+import httpx2
 import trio
 from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
-from benchmarks.harness import build, faster, items, scratch
+from benchmarks.harness import build, faster, items, medians, scratch
 from benchmarks.texts import messages
-from turnlog import Agent, ScriptedModel, Store
+from turnlog import Agent, Model, Store
 
 HISTORY = 2000
 TURNS = 30
@@ -44,18 +48,47 @@ async def median_turn(turn):
     return statistics.median(seconds)
 
 
-def ours(home) -> float:
-    [answer] = messages(1)
-    agent = Agent(ScriptedModel(lambda _: answer), tools=[])
+def instant_model(provider, answer):
+    """It streams the whole answer as one delta."""
+    block = {"type": "text", "text": ""}
+    item = {"type": "message", "id": "m", "content": [{"type": "output_text", "text": answer}]}
+    events = {
+        "openai-chat": [{"choices": [{"delta": {"content": answer}, "finish_reason": "stop"}]}],
+        "openai-responses": [
+            {"type": "response.output_text.delta", "delta": answer},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {}},
+        ],
+        "anthropic": [
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": answer},
+            },
+            {"type": "message_stop"},
+        ],
+    }[provider]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+    headers = {"content-type": "text/event-stream"}
+    transport = httpx2.MockTransport(
+        lambda _: httpx2.Response(200, content=stream, headers=headers)
+    )
+    return Model("m", provider=provider, api_key="", transport=transport)
+
+
+def ours(home, provider) -> float:
+    # The peer does not compact either, so both carry the whole history.
+    agent = Agent(instant_model(provider, *messages(1)), tools=[], compact=False)
     with Store(home) as store:
-        session = store.session("s")
+        session = store.fork("s")
         return trio.run(median_turn, lambda text: agent.run(session, text))
 
 
-async def peer(path) -> float:
+async def peer(folder) -> float:
     agents.set_tracing_disabled(True)
     agent = agents.Agent(name="peer", model=InstantModel(*messages(1)))
-    session = agents.SQLiteSession("s", path)
+    session = agents.SQLiteSession("s", tempfile.mkstemp(dir=folder)[1])
     await session.add_items(items(messages(HISTORY)))
     seconds = await median_turn(lambda text: agents.Runner.run(agent, text, session=session))
     session.close()
@@ -65,5 +98,6 @@ async def peer(path) -> float:
 def run():
     with scratch() as folder:
         build(folder / "home", HISTORY)
-        times = ours(folder / "home"), asyncio.run(peer(folder / "peer.db"))
-    yield faster("A turn at 2,000 messages", *times, 10)
+        for provider in ("openai-chat", "openai-responses", "anthropic"):
+            sides = partial(ours, folder / "home", provider), lambda: asyncio.run(peer(folder))
+            yield faster(f"A turn at 2,000 messages, {provider}", *medians(3, *sides), 10)

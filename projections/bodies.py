@@ -5,9 +5,9 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from turnlog.projections import chat_completions as wire
 from turnlog.projections.prompt import Prompt
 from turnlog.projections.recipes import Chunk, Embed
+from turnlog.projections.wire import TAIL
 
 
 class Block(Struct, frozen=True):
@@ -46,15 +46,15 @@ class Bodies:
 
         older = resolved([chunk for block in self.blocks for chunk in block.chunks])
         latest = resolved(self.prompt.history.chunks)
-        return b"".join([self.prompt.head, *older, *latest, wire.TAIL])
+        return b"".join([self.prompt.head, *older, *latest, TAIL])
 
     def digest(self, body: bytes) -> bytes:
         """The SHA-256 of the current body. Only what follows the last one's history is hashed."""
         if self._hashed_under != (under := (self.prompt.head, self.prompt.history.since)):
             self._hash, self._hashed, self._hashed_under = sha256(), 0, under
-        end = len(body) - len(wire.TAIL)
+        end = len(body) - len(TAIL)
         self._hash.update(memoryview(body)[self._hashed : end])
         self._hashed = end
         whole = self._hash.copy()
-        whole.update(wire.TAIL)
+        whole.update(TAIL)
         return whole.digest()

@@ -25,6 +25,7 @@ class SessionInfo(Struct, frozen=True):
     updated: datetime
     forked_from: str | None = None
     forked_at: int | None = None
+    child_of: str | None = None
 
 
 def claims(log: Log, after: int = 0) -> Iterator[tuple[SessionClaimed, Record]]:
@@ -46,9 +47,16 @@ def session_list(log: Log) -> list[SessionInfo]:
             error.session = claim.name
             raise
         parent = first.header.parent
-        origin = (names.get(parent.stream), parent.version) if parent else (None, None)
         sessions.append(
-            SessionInfo(claim.name, last.version, time_of(first), time_of(last), *origin)
+            SessionInfo(
+                claim.name,
+                last.version,
+                created=time_of(first),
+                updated=time_of(last),
+                forked_from=names.get(parent.stream) if parent else None,
+                forked_at=parent.version if parent else None,
+                child_of=names.get(getattr(first.event, "child_of", "")),
+            )
         )
     return sessions
 

@@ -12,7 +12,7 @@ from turnlog.sessions.records import Record
 
 def cached(log: Log, index: Index, attachment_id: str) -> list[FileDerived]:
     wanted = f"derived/{attachment_id}/".encode()
-    found = follow(log, index, b"derived", _entries, wanted, [FileDerived.type])
+    found = follow(log, index, b"derived", _entries, wanted, [FileDerived.type], skip_damage=True)
     events = [payloads.decode(FileDerived.type, payload) for payload in found.values()]
     return [event for event in events if isinstance(event, FileDerived)]
 

@@ -4,15 +4,19 @@ from msgspec import Struct
 
 from turnlog.attachments.names import file_path
 from turnlog.sessions.blocks import Attachment
+from turnlog.sessions.control_events import FilesGranted, Submitted
 from turnlog.sessions.events import (
+    Compacted,
     FileDerived,
     FilesDecided,
     FileStaged,
     Message,
     SessionStarted,
     UserMessage,
+    WithBlocks,
+    Withdrawn,
 )
-from turnlog.sessions.readings import Place, Reading
+from turnlog.sessions.readings import Bar, Barred, Place, Reading
 from turnlog.sessions.records import Record
 
 
@@ -25,15 +29,30 @@ class Files(Struct):
     """By attachment id."""
     receipts: dict[str, FileStaged] = {}
     """Those that no message has used. Some may have expired."""
+    granted: list[Attachment] = []
+    bars: list[tuple[Bar, int]] = []
+    """Each with the version at which it was set."""
+    window: int = 0
+    withdrawn_messages: set[int] = set()
 
     def apply(self, record: Record) -> None:
         match event := record.event:
-            case Message() if event.sources:
-                for index, block in enumerate(event.attachments):
+            case WithBlocks() if event.sources:
+                if isinstance(event, FilesGranted):
+                    self.granted += event.blocks
+                for index, block in enumerate(
+                    event.attachments if isinstance(event, Message) else ()
+                ):
                     self.blocks[record.version, index] = block
                     self.due.append((record.version, index))
-                for receipt in event.receipts if isinstance(event, UserMessage) else ():
+                for receipt in event.receipts if isinstance(event, UserMessage | Submitted) else ():
                     self.receipts.pop(receipt, None)
+            case Withdrawn():
+                self.bars = [(bar, since) for bar, since in self.bars if bar not in event.lifted]
+                self.bars += [(bar, record.version) for bar in event.bars]
+                self.withdrawn_messages.update(event.messages)
+            case Compacted():
+                self.window = event.upto
             case FilesDecided():
                 self.readings |= {reading.place: reading for reading in event.readings}
                 self.due = []
@@ -57,5 +76,26 @@ class Files(Struct):
     def forget_readings(self) -> None:
         self.readings, self.due = {}, list(self.blocks)
 
+    def lift_refusals(self) -> bool:
+        """What one model refused, another may take. Says whether there were any."""
+        before, self.bars = self.bars, [(b, v) for b, v in self.bars if b.why == "withdrawn"]
+        return before != self.bars
+
+    def barred(self, place: Place) -> Barred | None:
+        """A refusal is of the content. The other bars do not hold if it is attached again."""
+        whys = {
+            bar.why
+            for bar, since in self.bars
+            if bar.attachment_id == self.blocks[place].attachment_id
+            and (place[0] < since or bar.why == "refused")
+        }
+        if "withdrawn" in whys or place[0] in self.withdrawn_messages:
+            return "withdrawn"
+        if place[0] <= self.window:
+            return "compacted"
+        return min(whys, default=None)  # Being crowded out bars its text as well.
+
     def by_path(self) -> dict[str, Attachment]:
-        return {file_path(b.attachment_id, b.name): b for b in self.blocks.values()}
+        """Those that tools may open."""
+        blocks = [b for place, b in self.blocks.items() if self.barred(place) != "withdrawn"]
+        return {file_path(b.attachment_id, b.name): b for b in [*self.granted, *blocks]}

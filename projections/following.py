@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from turnlog.attachments.index import Index
+from turnlog.errors import DamageError
 from turnlog.sessions.log import Log
 from turnlog.sessions.records import Position, Record
 
@@ -16,6 +17,8 @@ def follow(
     entries_of: Callable[[Record], dict[bytes, bytes]],
     wanted: bytes,
     types: Sequence[str] = (),
+    *,
+    skip_damage: bool = False,
 ) -> dict[bytes, bytes]:
     """Index the events that are new since the last call, and return the entries under `wanted`.
 
@@ -30,7 +33,10 @@ def follow(
     # Taken first, so that the place moves on even when no event is of the wanted types.
     last_ordinal, last = log.latest()
     for record in log.notifications(int(ordinal), last_ordinal, types):
-        new |= entries_of(record)
+        if not isinstance(record, DamageError):
+            new |= entries_of(record)
+        elif not skip_damage:
+            raise record
     if new or last_ordinal - int(ordinal) > 1000:
         place = {ordinal_key: b"%d" % last_ordinal, place_key: msgspec.msgpack.encode(last)}
         index.put(new | place, given=(place_key, saved))

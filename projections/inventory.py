@@ -27,6 +27,10 @@ WHY: dict[Obstacle, str] = {
     "outage": "extraction failed",
     "missing": "its stored copy is missing",
     "over_capacity": "it is too large to send directly",
+    "refused": "the provider refused it",
+    "crowded_out": "the request was too large with it",
+    "compacted": "its message was replaced by a summary",
+    "withdrawn": "it was withdrawn",
     "too_long": "its text is too long to include",
     "no_budget": "this request has no room left for its text",
 }
@@ -100,7 +104,8 @@ def fence(block: Attachment, text: Excerpt) -> tuple[str, str]:
 def _listed(reading: Reading) -> bool:
     if reading.kind == "image" and reading.reader == "provider":
         return reading.code and reading.chosen_by != "handle"
-    return reading.chosen_by != "handle" or (reading.kind == "image" and bool(reading.passed))
+    # A handle in its message says it all, unless that message is gone or it is an image's.
+    return reading.chosen_by != "handle" or reading.kind == "image" or reading.summarised
 
 
 def _line(reading: Reading) -> str:

@@ -4,20 +4,19 @@ Each message is rendered once, as it enters the view. That gives its bytes, whic
 and its piece, which waits for the next request to store it. So a request costs what is new in it.
 """
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
-from turnlog.projections import chat_completions as wire
-from turnlog.projections import recipes
+from turnlog.projections import control, recipes
+from turnlog.projections.control import Control
 from turnlog.projections.files import Files
 from turnlog.projections.recipes import FIRST_PIECE_PART, Chunk, Fragment
-from turnlog.projections.view import Document, Reread, Seen, View
-from turnlog.sessions.blocks import ImageBlock
+from turnlog.projections.seen import NO_REPLY, Media, Seen
+from turnlog.projections.view import Reread, View
+from turnlog.projections.wire import TAIL, WIRES, Wire
 from turnlog.sessions.events import AssistantMessage, RequestSent, Run, Settings, ToolResult
 from turnlog.sessions.records import Record
 
-_TAIL_PIECE = recipes.piece([wire.TAIL], None, [])
+_TAIL_PIECE = recipes.piece([TAIL], None, [])
 
 
 class Plan(Struct, frozen=True):
@@ -40,8 +39,10 @@ class Rendered(Struct):
     runs: tuple[Run, ...] = ()
     unsent: list[int | bytes] = []
     """The pieces that follow `runs`: a number for one that is stored, or else the piece."""
-    open_calls: int = 0
-    held: list[ImageBlock | Document] = []
+    after_reply: bool = True
+    calls: int = 0
+    results: int = 0
+    held: list[Media] = []
     """What the open calls' results hold that only a user message can carry."""
     held_sources: list[int] = []
 
@@ -49,6 +50,7 @@ class Rendered(Struct):
 class Prompt(Struct):
     view: View
     history: Rendered
+    control: Control = Control()
     version: int = 0
     url: str = ""
     head: bytes = b""
@@ -56,27 +58,26 @@ class Prompt(Struct):
     tail_piece: int | bytes = _TAIL_PIECE
     next_piece: int = 0
 
+    @property
+    def wire(self) -> Wire:
+        return WIRES[self.view.provider]
+
     def apply(self, record: Record, reread: Reread) -> None:
-        stored: dict[bytes | None, int] = {}
-
-        def noting_pieces(after: int, upto: int) -> Iterator[Record]:
-            """A view that starts again renders most messages as before, so their pieces serve."""
-            if after == 0:
-                pieces = (p for r in reread(after, upto) for p in r.parts[FIRST_PIECE_PART:])
-                stored.update((piece, number) for number, piece in enumerate(pieces))
-            yield from reread(after, upto)
-
-        added = self.view.apply(record, noting_pieces)
+        self.control = control.advance(self.control, record)
+        added = self.view.apply(record, reread)
         if self.history.since != self.view.since:
             self.history = Rendered(self.view.since)
+        stored: dict[bytes | None, int] | None = None
         for seen in added:
+            if stored is None:
+                stored = self._stored_pieces(record, reread)
             self._render(seen, stored)
         match event := record.event:
             case RequestSent():
                 self._count_pieces(event, record)
             case Settings():
-                fragment = wire.head(event)
-                self.url = wire.url(event.base_url)
+                fragment = self.wire.head(event)
+                self.url = self.wire.url(event.base_url)
                 self.head = b"".join(c for c in recipes.chunks(fragment) if isinstance(c, bytes))
                 self.head_piece = recipes.piece(fragment, record, [record.version])
         self.version = record.version
@@ -101,7 +102,7 @@ class Prompt(Struct):
 
     def _count_pieces(self, request: RequestSent, record: Record) -> None:
         stored = len(record.parts) - FIRST_PIECE_PART
-        if request.renderer == wire.RENDERER:
+        if request.renderer == self.wire.renderer:
             plan = self.plan()
             if plan.recipe == request.recipe and len(plan.pieces) == stored:
                 self.head_piece, self.tail_piece = plan.head, plan.tail
@@ -109,8 +110,16 @@ class Prompt(Struct):
         # Another renderer's pieces are of no use to us, but they take numbers.
         self.next_piece += stored
 
+    def _stored_pieces(self, record: Record, reread: Reread) -> dict[bytes | None, int]:
+        """A view that starts again renders most messages as before, so their pieces serve."""
+        if not self.history.since or self.history.runs or self.history.unsent:
+            return {}
+        window = reread(self.view.window, record.version - 1)
+        pieces = [piece for earlier in window for piece in earlier.parts[FIRST_PIECE_PART:]]
+        return {piece: number for number, piece in enumerate(pieces, self.next_piece - len(pieces))}
+
     def _render(self, seen: Seen, stored: dict[bytes | None, int]) -> None:
-        history = self.history
+        history, wire = self.history, self.wire
 
         def add(fragment: Fragment, record: Record | None, sources: list[int]) -> None:
             if history.runs or history.unsent:
@@ -119,16 +128,29 @@ class Prompt(Struct):
             piece = recipes.piece(fragment, record, sources)
             history.unsent.append(stored.get(piece, piece) if stored else piece)
 
-        add(wire.message(seen), seen.record, seen.sources)
+        def add_from_user(fragment: Fragment, record: Record | None, sources: list[int]) -> None:
+            if self.view.alternate and not history.after_reply:
+                add(wire.message(NO_REPLY, False, False), None, [])
+            add(fragment, record, sources)
+
+        is_reply = isinstance(seen.message, AssistantMessage)
         if isinstance(seen.message, AssistantMessage):
-            history.open_calls = len(seen.message.calls)
-        elif isinstance(seen.message, ToolResult):
-            history.open_calls -= 1
-            if media := [part for part in seen.parts if isinstance(part, ImageBlock | Document)]:
+            history.calls, history.results = len(seen.message.calls), 0
+        is_result = isinstance(seen.message, ToolResult)
+        history.results += is_result
+        first, last = history.results == 1, history.results == history.calls
+        (add if is_reply or is_result else add_from_user)(
+            wire.message(seen, first, last), seen.record, seen.sources
+        )
+        history.after_reply = is_reply
+        if is_result and wire.result_media:
+            if media := [part for part in seen.parts if isinstance(part, Media)]:
                 history.held += media
                 history.held_sources += seen.sources
-            if history.held and not history.open_calls:
-                add(wire.result_media(history.held), None, sorted(set(history.held_sources)))
+            if history.held and last:
+                add_from_user(
+                    wire.result_media(history.held), None, sorted(set(history.held_sources))
+                )
                 history.held, history.held_sources = [], []
 
 

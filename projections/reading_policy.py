@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from turnlog.sessions.blocks import Attachment, ImageBlock, Reader
 from turnlog.sessions.events import FileDerived, Settings
-from turnlog.sessions.readings import Excerpt, Limits, Obstacle, Place, Policy, Reading
+from turnlog.sessions.readings import Barred, Excerpt, Limits, Obstacle, Place, Policy, Reading
 
 TABULAR = {"xlsx", "xls", "ods", "csv", "tsv", "parquet"}
 FOR_CODE = {"parquet"}
@@ -40,12 +40,20 @@ TURNS: dict[tuple[Reader, Obstacle], Turn] = {
 }
 """The obstacles that change the order. After any other, the next reader in it is tried."""
 
+BARS: dict[Barred, tuple[Reader, ...]] = {
+    "refused": ("provider",),
+    "crowded_out": ("provider", "text"),
+    "compacted": ("provider", "text"),
+}
+"""The readers that each kind of bar rules out."""
+
 BYTES_PER_TOKEN = 3
 """Prose takes about four, and figures and Chinese fewer than three."""
 TOKENS_PER_PAGE = 600
 """The least that a page costs, since providers show the model its image as well as its text."""
 CONTEXT_SHARE = 0.8
 """The rest is for the reply."""
+_LONGEST_ESCAPE = 6  # One byte can become \u0000.
 _WRAPPING_BYTES = 600  # Around one file: its part, its label and its inventory line.
 
 
@@ -70,6 +78,7 @@ class Facts(Struct, frozen=True):
     media_type: str
     has_text: bool
     stored: bool = True
+    barred: Barred | None = None
     passed: tuple[tuple[Reader, Obstacle], ...] = ()
     pages: FileDerived | Literal["outage"] | None = None
     text: FileDerived | Literal["outage"] | None = None
@@ -95,7 +104,7 @@ class Spent(Struct):
         if reading.repeat:
             return
         if reading.text is not None:
-            self.bytes += _escaped(reading.text.bytes)
+            self.bytes += reading.text.bytes + reading.text.escapes
             self.tokens += reading.text.bytes // BYTES_PER_TOKEN
         elif reading.reader == "provider":
             self.bytes += _base64(block.bytes)
@@ -142,7 +151,9 @@ def decide(file: Facts, terms: Terms, spent: Spent) -> Reading | Need:
     )
     if not file.stored:
         return replace(reading, passed=(("provider", "missing"),))
-    reading = replace(reading, code="code" in terms.loaded)
+    if file.barred == "withdrawn":
+        return replace(reading, passed=(("provider", "withdrawn"),))
+    reading = replace(reading, code="code" in terms.loaded, summarised=file.barred == "compacted")
     category = "tabular" if file.kind in TABULAR else "document"
     asked, order = _asked_for(file, terms), _order(file, terms, policy, category)
     passed = dict(file.passed)
@@ -186,19 +197,23 @@ def _asked_for(
 
 def _order(file: Facts, terms: Terms, policy: Policy, category: str) -> tuple[Reader, ...]:
     if isinstance(file.block, ImageBlock):
-        return "provider", "code"
+        # Reading an image shows it afresh, which helps only if it was left out for its age.
+        aged = file.barred in ("crowded_out", "compacted")
+        return ("provider", "handle", "code") if aged else ("provider", "code")
     if policy == "handle":
         return ("handle",)
     if policy == "automatic":
         return *AUTOMATIC["start"][category], "handle"
     if file.kind == "pdf":
-        taken = file.media_type in terms.limits.media_types
+        taken = file.media_type in terms.limits.media_types and file.barred != "refused"
         return ("provider", "handle") if taken else ("provider", "text", "handle")
     return "text", "handle"
 
 
 def _try(offer: Reading, file: Facts, terms: Terms, spent: Spent) -> Reading | Need | Obstacle:
     """The reading if this reader takes the file, or else what stops it."""
+    if file.barred and offer.reader in BARS[file.barred]:
+        return file.barred
     if earlier := spent.delivered.get((offer.attachment_id, offer.reader)):
         return replace(offer, text=earlier.text, repeat=True)
     if offer.reader == "provider":
@@ -258,7 +273,7 @@ def _try_text(
     context = int(limits.context_tokens * CONTEXT_SHARE)
     own = min(limits.text_tokens, context) * BYTES_PER_TOKEN
     wire = limits.request_bytes - spent.bytes - _WRAPPING_BYTES
-    left = min((context - spent.tokens) * BYTES_PER_TOKEN, wire * 100 // _escaped(100))
+    left = min((context - spent.tokens) * BYTES_PER_TOKEN, wire)
     if left <= 0:
         return "no_budget"
     if (text := file.text) == "outage":
@@ -267,17 +282,14 @@ def _try_text(
         return Need("text", own)
     if text.text_id is None:
         return text.failure or "no_text"
+    left = min(left, max(wire - text.escapes, wire // _LONGEST_ESCAPE))
     if text.complete and text.bytes <= min(own, left):
-        return replace(offer, text=Excerpt(text.text_id, text.bytes))
+        return replace(offer, text=Excerpt(text.text_id, text.bytes, escapes=text.escapes))
     if offer.chosen_by == "automatic":
         return "too_long" if text.bytes > own else "no_budget"
-    return replace(offer, text=Excerpt(text.text_id, min(own, left), cut=True))
+    size = min(own, left)
+    return replace(offer, text=Excerpt(text.text_id, size, True, min(text.escapes, wire - size)))
 
 
 def _base64(size: int) -> int:
     return (size + 2) // 3 * 4
-
-
-def _escaped(size: int) -> int:
-    """Allows for one character in four being a quote, a tab or a line end."""
-    return size * 5 // 4

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from turnlog.sessions.blocks import Count, ObjectId
-from turnlog.sessions.events import Run
+from turnlog.sessions.events import RequestSent, Run
 from turnlog.sessions.records import Record
 
 DIGEST_PART = 1
@@ -59,6 +59,10 @@ class Request(Struct, frozen=True):
     url: str
     headers: dict[str, str]
     body: bytes
+
+    @classmethod
+    def of(cls, number: int, sent: RequestSent, body: bytes) -> "Request":
+        return cls(number, sent.url, {"content-type": "application/json"} | sent.headers, body)
 
     def __repr__(self) -> str:
         return f"<Request {self.number}: {len(self.body)} bytes to {self.url}>"

@@ -5,7 +5,7 @@ from msgspec import Struct
 from turnlog.attachments.index import Index
 from turnlog.projections.following import follow
 from turnlog.sessions.blocks import FileBlock
-from turnlog.sessions.events import Message
+from turnlog.sessions.events import WithBlocks
 from turnlog.sessions.log import Log
 from turnlog.sessions.records import Record
 
@@ -29,7 +29,7 @@ def references(log: Log, index: Index) -> list[Reference]:
 def _entries(record: Record) -> dict[bytes, bytes]:
     if not (event := record.event).sources:
         return {}
-    blocks = event.blocks if isinstance(event, Message) else ()
+    blocks = event.blocks if isinstance(event, WithBlocks) else ()
     named = [(b.attachment_id, b.name) for b in blocks if isinstance(b, FileBlock)]
     bare = {source for source in event.sources if isinstance(source, str)} - dict(named).keys()
     return {

@@ -15,16 +15,16 @@ from msgspec import Struct
 
 from turnlog.attachments.index import Index
 from turnlog.projections.bodies import Block, Bodies
-from turnlog.projections.chat_completions import RENDERER
 from turnlog.projections.prompt import Prompt, empty_prompt
 from turnlog.projections.recipes import Chunk, Embed
+from turnlog.projections.wire import WIRES
 from turnlog.release import __version__
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Position
 from turnlog.sessions.rules import Standing
 
 _BLOCK_CHUNKS = 4096
-_PREFIX = f"snapshot/{__version__}/{RENDERER}/".encode()
+_PREFIX = " ".join(["snapshot", __version__, *(wire.renderer for wire in WIRES.values())]).encode()
 
 _T = TypeVar("_T")
 

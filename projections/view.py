@@ -1,76 +1,94 @@
-"""The model's view: the messages that it is sent, in no provider's format.
+"""The model's view: which messages it is sent.
+
+The view only grows, until some event breaks it: new terms of reading, another provider, a
+withdrawal or a compaction. Then it starts again, so that no file is ever in a request twice and no
+reasoning follows a prefix that has changed.
 
 A message with files cannot be shown until their readers are decided. So the view stalls at such a
-message, and when the decision arrives it rereads what it passed over. When the terms of reading
-change it starts again from nothing, so that no file is ever in a request twice.
+message, and when the decision arrives it rereads what it passed over.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlog.errors import DamageError, NewerFormatError
 from turnlog.projections import inventory
 from turnlog.projections.files import Files
-from turnlog.projections.reading_policy import Terms, terms_of
-from turnlog.sessions.blocks import Attachment, ImageBlock, TextBlock, ToolCall
+from turnlog.projections.reading_policy import BYTES_PER_TOKEN, Terms, spent_on, terms_of
+from turnlog.projections.seen import (
+    WITHDRAWN,
+    Document,
+    FileText,
+    Part,
+    Seen,
+    portable_id,
+    sendable,
+    told,
+)
+from turnlog.projections.wire import WIRES
+from turnlog.sessions.blocks import Attachment, ImageBlock, ProviderBlock, TextBlock
 from turnlog.sessions.events import (
     AssistantMessage,
+    Compacted,
     FilesDecided,
     Message,
     Opaque,
+    Provider,
     Settings,
+    ToolResult,
     UserMessage,
+    Withdrawn,
 )
-from turnlog.sessions.readings import Excerpt, Place
+from turnlog.sessions.readings import Place
 from turnlog.sessions.records import Record
 
 Reread = Callable[[int, int], Iterable[Record]]
 """Gives the same history again: the events with versions in (after, upto]."""
 
-
-class Document(Struct, frozen=True, tag="document"):
-    """A file that the provider gets as it is."""
-
-    name: str
-    attachment_id: str
-    media_type: str
-
-
-class FileText(Struct, frozen=True):
-    """A file's derived text, between the lines that fence it."""
-
-    before: str
-    excerpt: Excerpt
-    after: str
-
-
-Part = TextBlock | ImageBlock | Document | FileText
-
-
-class Seen(Struct, frozen=True):
-    """A message as the model sees it. `parts` stands for its blocks, other than tool calls."""
-
-    message: Message
-    parts: list[Part]
-    sources: list[int]
-    """The versions of the events whose content it carries."""
-    record: Record | None
-
-    @property
-    def text(self) -> str:
-        return "\n\n".join(part.text for part in self.parts if isinstance(part, TextBlock))
+_SUMMARY = "[Earlier messages were replaced by this summary of them.]"
 
 
 class View(Struct):
     files: Files
     terms: Terms | None = None
+    provider: Provider = "openai-chat"
+    model: str = ""
+    instructions: bytes = b""
+    """A digest of the system prompt and the tools."""
+
     since: int = 0
     """The version at which the view last started again. What was seen before then is void."""
     stalled_after: int | None = None
+    summary: int | None = None
+    provider_since: int = 0
+    reasoning_since: int = 0
+    has_reasoning: bool = False
+    alternate: bool = False
+    answered: int = 0
+    """The version of the last reply, whose request the provider evidently accepted."""
+
     message_bytes: int = 0
-    """Roughly the size of a request, without its files."""
     settings_bytes: int = 0
+    file_tokens: int = 0
+    counted: tuple[int, int] | None = None
+    """The provider's last count of tokens, and our own estimate at that moment."""
+
+    @property
+    def window(self) -> int:
+        """Messages up to this version are replaced by the summary."""
+        return self.files.window
+
+    @property
+    def tokens(self) -> int:
+        """Roughly how many the next request takes."""
+        if self.counted is None:
+            return self._estimate()
+        # A server that silently cuts its input reports only what it kept.
+        return max(self.counted[0] + self._estimate() - self.counted[1], self._estimate() // 2)
 
     def apply(self, record: Record, reread: Reread) -> Iterable[Seen]:
         """What this event adds to the view."""
@@ -78,59 +96,129 @@ class View(Struct):
         match event := record.event:
             case Message():
                 self.message_bytes += len(record.part(0))
-            case Settings():
-                self.settings_bytes = len(record.part(0))
-                before, self.terms = self.terms, terms_of(event)
-                if self.files.readings and self.terms != before:
-                    self.files.forget_readings()
-                    self.since, self.stalled_after = record.version, 0
+                if isinstance(event, AssistantMessage) and event.finish != "failed":
+                    self.answered = record.version
+                    if event.usage:
+                        self.counted = event.usage.input + event.usage.output, self._estimate()
             case FilesDecided():
-                return self._resume(record, event, reread)
+                readings = self.files.readings.items()
+                self.file_tokens = spent_on(
+                    0, ((r, self.files.blocks[p]) for p, r in readings)
+                ).tokens
+            case Settings():
+                self._configure(event, record)
+            case Withdrawn():
+                self.alternate |= event.alternate
+                if event.reasoning:
+                    self.reasoning_since = record.version
+                self._start_again(record.version)
+            case Compacted():
+                self.summary = record.version
+                kept = (
+                    r
+                    for r in reread(event.upto, record.version - 1)
+                    if isinstance(r.event, Message)
+                )
+                self.message_bytes = sum(len(r.part(0)) for r in [record, *kept])
+                self._start_again(record.version)
             case Opaque() if record.header.affects_request:
                 record.part(0)
                 raise NewerFormatError(
                     f"event {record.version} is a {record.type!r}, which shapes the request and "
                     "which this release does not know. Upgrade turnlog."
                 )
-        if self.files.due and self.stalled_after is None:
-            self.stalled_after = record.version - 1
-        return [seen] if self.stalled_after is None and (seen := self._seen(record)) else ()
+        if self.stalled_after is None:
+            if self.files.due:
+                self.stalled_after = record.version - 1
+                return ()
+            return [seen] if (seen := self._seen(record)) else ()
+        return () if self.files.due else self._resume(record, self.stalled_after, reread)
 
-    def _resume(self, decision: Record, event: FilesDecided, reread: Reread) -> Iterator[Seen]:
-        after, self.stalled_after = self.stalled_after, None
+    def _estimate(self) -> int:
+        return (self.message_bytes + self.settings_bytes) // BYTES_PER_TOKEN + self.file_tokens
+
+    def _configure(self, settings: Settings, record: Record) -> None:
+        terms = terms_of(settings)
+        instructions = sha256(msgspec.json.encode((settings.system, settings.tools))).digest()
+        new_provider = settings.provider != self.provider
+        new_model = new_provider or settings.model != self.model
+        unbound = WIRES[settings.provider].binds_prefix and instructions != self.instructions
+        broken = new_provider or (self.files.readings and terms != self.terms)
+        if self.terms is not None:  # The first settings describe what came before them too.
+            if new_provider:
+                self.provider_since = record.version
+            if new_model or unbound:
+                self.reasoning_since = record.version
+                broken = broken or self.has_reasoning
+            if new_model and self.files.lift_refusals():
+                broken = True
+        self.terms, self.provider, self.model = terms, settings.provider, settings.model
+        self.instructions, self.settings_bytes = instructions, len(record.part(0))
+        if broken:
+            self._start_again(record.version)
+
+    def _start_again(self, version: int) -> None:
+        self.files.forget_readings()
+        self.since, self.stalled_after = version, self.window
+        self.has_reasoning, self.counted, self.file_tokens = False, None, 0
+        if WIRES[self.provider].binds_prefix:
+            self.reasoning_since = version
+
+    def _resume(self, now: Record, after: int, reread: Reread) -> Iterator[Seen]:
+        self.stalled_after = None
         last = None
-        for record in () if after is None else reread(after, decision.version - 1):
-            if seen := self._seen(record, decision.version):
+        if after == self.window and self.summary:
+            [compaction] = reread(self.summary - 1, self.summary)
+            assert isinstance(compaction.event, Compacted)
+            last = told(_SUMMARY, compaction)
+            last.parts.append(TextBlock(compaction.event.summary))
+        for record in reread(after, now.version - 1):
+            if seen := self._seen(record, now.version):
                 yield from [last] if last else ()
                 last = seen
-        listing = inventory.inventory(
-            event.readings, whole=len(event.readings) == len(self.files.blocks)
-        )
+        readings = now.event.readings if isinstance(now.event, FilesDecided) else ()
+        listing = inventory.inventory(readings, whole=len(readings) == len(self.files.blocks))
         if listing and last and isinstance(last.message, UserMessage):
             # Some chat templates refuse two user messages in a row.
-            sources = sorted({*last.sources, decision.version})
-            yield Seen(last.message, [*last.parts, TextBlock(listing)], sources, last.record)
-            return
+            sources = sorted({*last.sources, now.version})
+            last, listing = (
+                Seen(last.message, [*last.parts, TextBlock(listing)], sources, last.record),
+                None,
+            )
         yield from [last] if last else ()
-        if listing:
-            yield Seen(UserMessage.of(listing), [TextBlock(listing)], [decision.version], None)
+        yield from [told(listing, now)] if listing else ()
 
     def _seen(self, record: Record, decision: int = 0) -> Seen | None:
         if not isinstance(message := record.event, Message):
             return None
-        if isinstance(message, AssistantMessage) and not (message.text or message.calls):
-            return None
+        version = record.version
+        withdrawn = version in self.files.withdrawn_messages
+        if isinstance(message, AssistantMessage):
+            foreign, stale = version < self.provider_since, version < self.reasoning_since
+            reply = sendable(message, version, foreign=foreign, stale=stale, withdrawn=withdrawn)
+            if reply is None:
+                return None
+            texts: list[Part] = []
+            for said in reply.blocks:
+                texts += [said] if isinstance(said, TextBlock) else ()
+                self.has_reasoning |= isinstance(said, ProviderBlock) or bool(
+                    said.extra or reply.extra
+                )
+            return Seen(reply, texts, [version], record)
+        link = record.header.call
+        if isinstance(message, ToolResult) and link and link[0] < self.provider_since:
+            message = replace(message, call_id=portable_id(link))
+        if withdrawn:
+            return Seen(message, [WITHDRAWN], [version], record)
         parts: list[Part] = []
         files = 0
         for block in message.blocks:
             if isinstance(block, TextBlock):
                 parts.append(block)
-            elif not isinstance(block, ToolCall):
-                parts.append(self._part(block, (record.version, files)))
+            elif isinstance(block, Attachment):
+                parts.append(self._part(block, (version, files)))
                 files += 1
-        return Seen(
-            message, parts, [record.version, decision] if files else [record.version], record
-        )
+        return Seen(message, parts, [version, decision] if files else [version], record)
 
     def _part(self, block: Attachment, place: Place) -> Part:
         if (reading := self.files.readings.get(place)) is None:

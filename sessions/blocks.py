@@ -10,8 +10,10 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Reader = Literal["provider", "text", "search", "code", "handle"]
 
 
-class TextBlock(Struct, frozen=True, tag="text"):
+class TextBlock(Struct, frozen=True, omit_defaults=True, tag="text"):
     text: str
+    extra: dict[str, Raw] | None = None
+    """In a reply, provider fields that we do not understand, to be sent back unchanged."""
 
 
 class FileBlock(Struct, frozen=True, omit_defaults=True, tag="file"):
@@ -45,6 +47,12 @@ class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
     arguments: str = "{}"
     extra: dict[str, Raw] = {}
     """Provider fields that we do not understand, to be sent back unchanged."""
+
+
+class ProviderBlock(Struct, frozen=True, tag="provider"):
+    """A part of a reply that only its provider understands, such as signed reasoning."""
+
+    data: Raw
 
 
 Attachment = FileBlock | ImageBlock

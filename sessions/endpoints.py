@@ -3,8 +3,13 @@
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from turnlog.errors import InvalidArgumentError
+from turnlog.sessions.events import Provider
 
-DEFAULT_BASE_URL = "https://api.openai.com/v1"
+BASE_URLS: dict[Provider, str] = {
+    "openai-chat": "https://api.openai.com/v1",
+    "openai-responses": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+}
 
 _HARMLESS_PARAMETERS = {"api-version"}
 
@@ -13,7 +18,12 @@ def without_credentials(base_url: str) -> str:
     """Drop the user, the password, and any query parameter that might be a key."""
     try:
         parts = urlsplit(base_url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = (
+            base_url.isprintable()
+            and parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+        )
     except ValueError:
         usable = False
     if not usable:  # The message leaves the URL out, since it may hold a key.

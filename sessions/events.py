@@ -1,4 +1,4 @@
-"""Every type of event.
+"""The events of a conversation.
 
 Payloads leave out fields that hold their default, so the defaults here are part of the stored
 format and never change. See docs/format.md.
@@ -14,15 +14,16 @@ from turnlog.sessions.blocks import (
     Count,
     NonEmpty,
     ObjectId,
+    ProviderBlock,
     Reader,
     TextBlock,
     ToolCall,
 )
-from turnlog.sessions.readings import Failure, Limits, Policy, Reading
+from turnlog.sessions.readings import Bar, Failure, Limits, Policy, Reading
 
-Provider = Literal["openai-chat"]
-Finish = Literal["stop", "length", "filtered", "interrupted"]
-Outcome = Literal["ok", "error", "interrupted", "unknown"]
+Provider = Literal["openai-chat", "openai-responses", "anthropic"]
+Finish = Literal["stop", "length", "filtered", "interrupted", "failed"]
+Outcome = Literal["ok", "error", "denied", "interrupted", "unknown"]
 Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Run = tuple[Count, Count]
 """A first piece number, and how many consecutive pieces it stands for."""
@@ -36,6 +37,8 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     type: ClassVar[str] = "unknown"
     affects_request: ClassVar[bool] = False
+    aside: ClassVar[bool] = False
+    """It is no part of the conversation: it may come at any time, and makes no writer stale."""
 
     sources: tuple[Count | ObjectId, ...] = ()
     """Earlier events (by version) and objects (by id) whose content this one carries or names.
@@ -47,18 +50,14 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
 EVENT_TYPES: dict[str, type[Event]] = {}
 
 
-def _stored(event: type[_E]) -> type[_E]:
+def stored(event: type[_E]) -> type[_E]:
     event.type = str(event.__struct_config__.tag)
     EVENT_TYPES[event.type] = event
     return event
 
 
-class Message(Event, frozen=True):
-    """An event that the model sees."""
-
-    affects_request = True
-
-    blocks: tuple[Block | ToolCall, ...]
+class WithBlocks(Event, frozen=True):
+    blocks: tuple[Block | ToolCall | ProviderBlock, ...]
 
     @property
     def text(self) -> str:
@@ -69,16 +68,22 @@ class Message(Event, frozen=True):
         return [block for block in self.blocks if isinstance(block, Attachment)]
 
 
+class Message(WithBlocks, frozen=True):
+    """An event that the model sees."""
+
+    affects_request = True
+
+
 def _blocks(content: tuple[str | _B, ...]) -> tuple[TextBlock | _B, ...]:
     return tuple([TextBlock(item) if isinstance(item, str) else item for item in content])
 
 
-@_stored
+@stored
 class StoreCreated(Event, frozen=True, tag="store/created"):
     id: NonEmpty
 
 
-@_stored
+@stored
 class SessionClaimed(Event, frozen=True, tag="session/claimed"):
     """Gives a name to a stream. All claims share one stream, which makes names unique."""
 
@@ -86,11 +91,14 @@ class SessionClaimed(Event, frozen=True, tag="session/claimed"):
     stream: NonEmpty
 
 
-@_stored
+@stored
 class SessionStarted(Event, frozen=True, tag="session/started"):
     """The first event of a session's own stream. A fork's header links to its parent."""
 
     name: NonEmpty
+    child_of: str = ""
+    """For a subagent's session, the stream of the session that started it."""
+    depth: Count = 0
 
 
 class ToolSpec(Struct, frozen=True, omit_defaults=True):
@@ -101,9 +109,10 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
     parameters: dict[str, Any]
     reader: Literal["search", "code", "handle"] | None = None
     """The reader of files that this tool is, if it is one. The model is not told."""
+    needs_approval: bool = False
 
 
-@_stored
+@stored
 class Settings(Event, frozen=True, tag="session/settings"):
     """Everything but the history that shapes a request. Each one replaces the last."""
 
@@ -129,15 +138,25 @@ class Settings(Event, frozen=True, tag="session/settings"):
     """Why the settings changed, which breaks the provider's cached prefix."""
 
 
-@_stored
+@stored
 class UserMessage(Message, frozen=True, tag="user/message"):
     blocks: Annotated[tuple[Block, ...], Meta(min_length=1)]
     receipts: tuple[str, ...] = ()
     """Those that this message uses up."""
+    submission: str = ""
+    """Its id, if it waited in the inbox."""
 
     @classmethod
     def of(cls, *content: str | Block) -> Self:
         return cls(_blocks(content))
+
+
+@stored
+class Notice(Message, frozen=True, tag="system/notice"):
+    """Tells the model of a change of mode. It is appended, so that the prefix holds."""
+
+    blocks: tuple[TextBlock, ...]
+    plan: bool
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -148,9 +167,9 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cached: Count = 0
 
 
-@_stored
+@stored
 class AssistantMessage(Message, frozen=True, tag="assistant/message"):
-    blocks: tuple[TextBlock | ToolCall, ...]
+    blocks: tuple[TextBlock | ToolCall | ProviderBlock, ...]
     finish: Finish = "stop"
     usage: Usage | None = None
     extra: dict[str, Raw] = {}
@@ -168,14 +187,14 @@ class AssistantMessage(Message, frozen=True, tag="assistant/message"):
         return [block for block in self.blocks if isinstance(block, ToolCall)]
 
 
-@_stored
+@stored
 class ToolStarted(Event, frozen=True, tag="tool/call"):
     """Logged before a tool runs. After a crash it means that the tool may have acted."""
 
     call_id: NonEmpty
 
 
-@_stored
+@stored
 class ToolResult(Message, frozen=True, tag="tool/result"):
     blocks: tuple[Block, ...]
     call_id: NonEmpty
@@ -186,23 +205,29 @@ class ToolResult(Message, frozen=True, tag="tool/result"):
         return cls(_blocks(content), call_id, outcome)
 
 
-@_stored
+@stored
 class FileStaged(Event, frozen=True, tag="file/staged"):
     """An upload that waits for a message. `expires` is in microseconds since 1970."""
+
+    aside = True
 
     receipt: NonEmpty
     block: Attachment
     expires: Count
 
 
-@_stored
+@stored
 class FileDerived(Event, frozen=True, tag="file/derived"):
     """What an extractor made of a file: all of its text, the start of it, or a lasting failure."""
+
+    aside = True
 
     attachment_id: ObjectId
     extractor: NonEmpty
     text_id: ObjectId | None = None
     bytes: Count = 0
+    escapes: Count = 0
+    """How many more bytes it takes inside a JSON string."""
     complete: bool = False
     pages: Count = 0
     failure: Failure | None = None
@@ -213,7 +238,7 @@ class FileDerived(Event, frozen=True, tag="file/derived"):
         return self.complete or bool(self.failure) or (limit is not None and self.bytes > limit)
 
 
-@_stored
+@stored
 class FilesDecided(Event, frozen=True, tag="files/decided"):
     """How each new or changed attachment reaches the model."""
 
@@ -222,7 +247,45 @@ class FilesDecided(Event, frozen=True, tag="files/decided"):
     readings: tuple[Reading, ...]
 
 
-@_stored
+@stored
+class Withdrawn(Event, frozen=True, tag="context/withdrawn"):
+    """Takes things out of the model's view, or puts back files that were wrongly blamed."""
+
+    affects_request = True
+
+    reason: str
+    bars: tuple[Bar, ...] = ()
+    lifted: tuple[Bar, ...] = ()
+    messages: tuple[Count, ...] = ()
+    reasoning: bool = False
+    alternate: bool = False
+    """From now on, a stand-in reply parts any two messages from the user's side."""
+
+
+@stored
+class CompactionStarted(Event, frozen=True, tag="compaction/started"):
+    """The next request asks for a summary of at most `budget` bytes of the messages to `upto`."""
+
+    reason: str
+    upto: Count
+    budget: Count
+    settings: Count
+    focus: str = ""
+
+
+@stored
+class Compacted(Event, frozen=True, tag="context/compacted"):
+    """In the model's view, `summary` replaces every message up to version `upto`."""
+
+    affects_request = True
+
+    reason: str
+    upto: Count
+    summary: str
+    usage: Usage | None = None
+
+
+@stored
 class RequestSent(Event, frozen=True, tag="request/sent"):
     """One attempt. The body's SHA-256 and its new pieces are further parts of the record."""
 
@@ -234,13 +297,13 @@ class RequestSent(Event, frozen=True, tag="request/sent"):
     """Those that affect the meaning, other than a content type of application/json."""
 
 
-@_stored
+@stored
 class RequestFailed(Event, frozen=True, tag="request/failed"):
     message: str
     status: Count | None = None
 
 
-@_stored
+@stored
 class TurnEnded(Event, frozen=True, tag="turn/end"):
     ending: Ending = "done"
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from turnlog.errors import DamageError
+from turnlog.sessions.events import SessionStarted
 from turnlog.sessions.log import Log
 from turnlog.sessions.records import Position, Record
 
@@ -21,6 +22,9 @@ class History:
         """The last event that it inherits from each ancestor, oldest first."""
         with self.naming_damage():
             self.start = start = log.first(stream)
+            self.started = (
+                start.event if isinstance(start.event, SessionStarted) else SessionStarted(name)
+            )
             while (parent := start.header.parent) is not None:
                 if parent.version != start.version - 1 or not log.holds(parent):
                     detail = "the event that it was forked from is missing or changed"

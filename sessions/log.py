@@ -86,30 +86,36 @@ class Log:
 
     def latest(self) -> tuple[int, Position]:
         """The last event in the whole store, and its ordinal."""
-        with self.recorder.errors():
+        with self.recorder.use():
             [row] = self.recorder.select_notifications(self.recorder.max_notification_id(), 1)
         digest = records.stored_hash(row.originator_version, row.state)
         return row.id, Position(str(row.originator_id), row.originator_version, digest)
 
-    def notifications(self, after: int, upto: int, types: Sequence[str] = ()) -> Iterator[Record]:
+    def notifications(
+        self, after: int, upto: int, types: Sequence[str] = ()
+    ) -> Iterator[Record | DamageError]:
         """Every stream's events with ordinals in (after, upto], or those of some types."""
         heads: dict[str, tuple[int, bytes]] = {}
         while True:
-            with self.recorder.errors():
+            with self.recorder.use():
                 page = self.recorder.select_notifications(after + 1, _PAGE, upto, types)
             for row in page:
                 stream, version, after = str(row.originator_id), row.originator_version, row.id
-                if (head := heads.get(stream)) and head[0] == version - 1:
-                    record = records.unseal(stream, version, row.topic, row.state, head[1])
+                try:
+                    if (head := heads.get(stream)) and head[0] == version - 1:
+                        record = records.unseal(stream, version, row.topic, row.state, head[1])
+                    else:
+                        [record] = self.read(stream, version - 1, version)
+                except DamageError as error:
+                    yield error
                 else:
-                    [record] = self.read(stream, version - 1, version)
-                heads[stream] = version, record.hash
-                yield record
+                    heads[stream] = version, record.hash
+                    yield record
             if len(page) < _PAGE:
                 return
 
     def _ends(self, stream: str, count: int, *, last: bool) -> Sequence[StoredEvent]:
-        with self.recorder.errors():
+        with self.recorder.use():
             rows = self.recorder.select_events(stream, desc=last, limit=count)
         if not rows:
             raise DamageError("chain", "all of its events are missing")
@@ -119,7 +125,7 @@ class Log:
         size = _PAGE
         while True:
             try:
-                with self.recorder.errors():
+                with self.recorder.use():
                     page = self.recorder.select_events(stream, gt=after, lte=upto, limit=size)
             except DamageError as error:
                 if size == 1:

@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from turnlog.errors import InvalidEventError
+from turnlog.sessions import control_events as control_events  # Registers their types.
 from turnlog.sessions.blocks import object_ids
-from turnlog.sessions.events import EVENT_TYPES, Event, Message, Opaque
+from turnlog.sessions.events import EVENT_TYPES, Event, Opaque, WithBlocks
 
 MAX_PAYLOAD_BYTES = 256 * 2**20
 
@@ -23,6 +24,14 @@ def decode(event_type: str, payload: bytes) -> Event:
     return _decoders.get(event_type, _opaque).decode(payload)
 
 
+def load(event_type: str, payload: bytes) -> Event:
+    """For stored events. One that does not fit its type holds some later release's value."""
+    try:
+        return decode(event_type, payload)
+    except msgspec.ValidationError:
+        return _opaque.decode(payload)
+
+
 def admit(event: Event) -> tuple[Event, bytes]:
     """The event as every later reader will see it, and its payload."""
     if type(event) not in _WRITABLE:
@@ -34,7 +43,7 @@ def admit(event: Event) -> tuple[Event, bytes]:
         event = decode(event.type, payload)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidEventError(f"invalid {event.type} event: {error}") from error
-    if b'"attachment_id"' in payload and isinstance(event, Message):
+    if b'"attachment_id"' in payload and isinstance(event, WithBlocks):
         named = [object_id for block in event.attachments for object_id in object_ids(block)]
         event = msgspec.structs.replace(event, sources=(*dict.fromkeys([*event.sources, *named]),))
         payload = _payload(event)

@@ -8,8 +8,17 @@ from turnlog.sessions.blocks import Count, NonEmpty, ObjectId, Reader
 
 Policy = Literal["automatic", "classic", "handle"]
 Failure = Literal["encrypted", "no_text", "too_large", "unparseable"]
+Barred = Literal["refused", "crowded_out", "compacted", "withdrawn"]
 Obstacle = Literal[
-    Failure, "outage", "missing", "absent", "unsupported", "over_capacity", "too_long", "no_budget"
+    Failure,
+    Barred,
+    "outage",
+    "missing",
+    "absent",
+    "unsupported",
+    "over_capacity",
+    "too_long",
+    "no_budget",
 ]
 Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Place = tuple[Count, Count]
@@ -36,12 +45,21 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     request_pages: Positive | None = None
 
 
+class Bar(Struct, frozen=True):
+    """Keeps a file's content out of requests. Only `withdrawn` keeps it from the tools too."""
+
+    attachment_id: ObjectId
+    why: Barred
+
+
 class Excerpt(Struct, frozen=True, omit_defaults=True):
     """The first `bytes` of a derived text. `cut` means that the file has more."""
 
     text_id: ObjectId
     bytes: Count
     cut: bool = False
+    escapes: Count = 0
+    """At most this many more bytes are needed to put it in a JSON string."""
 
 
 class Reading(Struct, frozen=True, omit_defaults=True):
@@ -60,5 +78,7 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     """Code can open it too, whatever its reader."""
     pages: Count = 0
     text: Excerpt | None = None
+    summarised: bool = False
+    """Its message is no longer in the view."""
     repeat: bool = False
     """The same content is already in the request, so it is not sent again."""

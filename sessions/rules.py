@@ -18,14 +18,17 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnlog.errors import DamageError, InvalidEventError
+from turnlog.errors import DamageError, InvalidEventError, NewerFormatError
+from turnlog.sessions.control_events import ApprovalAsked, ApprovalDecided
 from turnlog.sessions.events import (
+    EVENT_TYPES,
     AssistantMessage,
+    Compacted,
+    CompactionStarted,
     Ending,
     Event,
-    FileDerived,
     FilesDecided,
-    FileStaged,
+    Notice,
     Opaque,
     RequestFailed,
     RequestSent,
@@ -35,29 +38,38 @@ from turnlog.sessions.events import (
     ToolStarted,
     TurnEnded,
     UserMessage,
+    Withdrawn,
 )
 from turnlog.sessions.records import Record
 
 Phase = Literal["READY", "WAITING", "CALLING"]
 
-ASIDES = (FileStaged, FileDerived)
-"""Events that are no part of the conversation, so they make no other writer stale."""
+_Types = tuple[type[Event], ...]
 
-_ANY_TIME = (*ASIDES, SessionStarted, Opaque)  # A fork may start anywhere.
-_BETWEEN_CALLS = (
+# A fork may start anywhere.
+_ANY_TIME: _Types = (
+    SessionStarted,
+    Opaque,
+    *(event for event in EVENT_TYPES.values() if event.aside),
+)
+_BETWEEN_CALLS: _Types = (
     *_ANY_TIME,
     Settings,
     UserMessage,
+    Notice,
     FilesDecided,
     RequestSent,
     AssistantMessage,
+    Withdrawn,
+    CompactionStarted,
+    Compacted,
     TurnEnded,
 )
 
 ALLOWED: dict[Phase, set[type[Event]]] = {
     "READY": {*_BETWEEN_CALLS},
     "WAITING": {*_BETWEEN_CALLS, RequestFailed},
-    "CALLING": {*_ANY_TIME, ToolStarted, ToolResult},
+    "CALLING": {*_ANY_TIME, ApprovalAsked, ToolStarted, ToolResult},
 }
 
 
@@ -65,6 +77,8 @@ class OpenCall(Struct, frozen=True, array_like=True):
     id: str
     link: tuple[int, int]
     started: bool = False
+    approval: Literal["asked", "allowed", "denied"] | None = None
+    denial: str = ""
 
 
 class Standing(Struct, frozen=True, array_like=True, gc=False):
@@ -79,6 +93,13 @@ class Standing(Struct, frozen=True, array_like=True, gc=False):
     calls: tuple[OpenCall, ...] = ()
     in_turn: bool = False
     """A request has been sent since the last turn ended or the last reply settled it."""
+    owes_reply: bool = False
+    epoch: int = 0
+    """That of the latest owner. It comes from the headers, so `advance` leaves it alone."""
+
+    @property
+    def unfinished(self) -> bool:
+        return self.in_turn or self.owes_reply or bool(self.calls)
 
     @property
     def phase(self) -> Phase:
@@ -101,27 +122,33 @@ def advance(now: Standing, event: Event) -> Step:
     request = link = None
     match event:
         case UserMessage():
-            after = replace(now, version=version, has_messages=True, waiting=False)
+            after = replace(now, version=version, has_messages=True, waiting=False, owes_reply=True)
         case AssistantMessage():
             calls = tuple([OpenCall(c.id, (version, i)) for i, c in enumerate(event.calls)])
             if calls and len({call.id for call in calls}) < len(calls):
                 raise InvalidEventError("two tool calls in one message have the same id")
             request = now.requests if now.waiting else None
             # What arrived of a broken reply comes before the failure that ends its request.
-            waiting = now.waiting and event.finish == "interrupted"
-            in_turn = now.in_turn and (waiting or bool(calls))
-            after = Standing(version, now.settings, True, now.requests, waiting, calls, in_turn)
+            broken = event.finish in ("interrupted", "failed")
+            waiting, goes_on = now.waiting and broken, broken or bool(calls)
+            after = replace(
+                now,
+                version=version,
+                has_messages=True,
+                waiting=waiting,
+                calls=calls,
+                in_turn=now.in_turn and goes_on,
+                owes_reply=now.owes_reply and goes_on,
+            )
         case RequestSent():
             check_sendable(now)
             request = now.requests + 1
             after = replace(now, version=version, requests=request, waiting=True, in_turn=True)
         case TurnEnded():
-            after = replace(now, version=version, waiting=False, in_turn=False)
-        case ToolStarted():
+            after = replace(now, version=version, waiting=False, in_turn=False, owes_reply=False)
+        case ToolStarted() | ApprovalAsked() | ApprovalDecided():
             call = _open_call(now, event.call_id)
-            if call.started:
-                raise InvalidEventError(f"tool call {call.id!r} has already started")
-            calls = tuple([replace(c, started=True) if c is call else c for c in now.calls])
+            calls = tuple([_moved_on(call, event) if c is call else c for c in now.calls])
             after, link = replace(now, version=version, calls=calls), call.link
         case ToolResult():
             call = _open_call(now, event.call_id)
@@ -129,6 +156,13 @@ def advance(now: Standing, event: Event) -> Step:
             after, link = replace(now, version=version, calls=calls), call.link
         case RequestFailed():
             after, request = replace(now, version=version, waiting=False), now.requests
+        case Compacted():
+            if not 0 < event.upto < version:
+                raise InvalidEventError(f"there is no event {event.upto} to compact up to")
+            request = now.requests if now.waiting else None
+            after = replace(now, version=version, waiting=False, in_turn=now.owes_reply)
+        case SessionStarted() if event.depth:  # The request in flight is its parent's.
+            after = replace(now, version=version, waiting=False, in_turn=False, owes_reply=False)
         case Settings():
             _check_settings(event)
             after = replace(now, version=version, settings=version)
@@ -140,6 +174,10 @@ def advance(now: Standing, event: Event) -> Step:
 def follow(now: Standing, record: Record) -> Standing:
     """`advance` for an event that is already stored, where a broken rule means damage."""
     record.part(0)
+    if type(record.event) is Opaque and record.type in EVENT_TYPES:
+        raise NewerFormatError(
+            f"event {record.version} is a {record.type} from a later release. Upgrade turnlog."
+        )
     try:
         after, request, call = advance(now, record.event)
     except InvalidEventError as error:
@@ -147,7 +185,7 @@ def follow(now: Standing, record: Record) -> Standing:
     header = record.header
     if (header.request, header.call) != (request, call) and type(record.event) is not Opaque:
         raise DamageError("rules", "its header links to the wrong request or call", record.version)
-    return after
+    return after if header.epoch == after.epoch else replace(after, epoch=header.epoch)
 
 
 def check_sendable(now: Standing) -> None:
@@ -161,18 +199,42 @@ def check_sendable(now: Standing) -> None:
 
 def closing_events(now: Standing, ending: Ending) -> list[Event]:
     """The events that settle whatever an unfinished turn left open."""
-    events: list[Event] = [_missing_result(call, ending) for call in now.calls]
+    events: list[Event] = [missing_result(call, ending) for call in now.calls]
     if now.waiting:
         events.append(RequestFailed(f"the turn was {ending} before a reply was logged"))
-    return [*events, TurnEnded(ending)] if events or now.in_turn else []
+    return (
+        [*events, TurnEnded(ending)]
+        if events or now.in_turn or (now.owes_reply and ending != "interrupted")
+        else []
+    )
 
 
-def _missing_result(call: OpenCall, ending: Ending) -> ToolResult:
+def missing_result(call: OpenCall, ending: Ending) -> ToolResult:
+    if call.approval == "denied":
+        text = f"The user denied this call, so it did not run. {call.denial}".rstrip()
+        return ToolResult.of(call.id, text, outcome="denied")
+    if call.started and ending == "cancelled":
+        text = "Interrupted: the turn was cancelled while this tool ran. It may have partly acted."
+        return ToolResult.of(call.id, text, outcome="interrupted")
     if call.started:
         text = f"Outcome unknown: the turn was {ending} while this tool ran. It may have acted."
         return ToolResult.of(call.id, text, outcome="unknown")
     text = f"The turn was {ending} before this call had a result."
     return ToolResult.of(call.id, text, outcome="interrupted")
+
+
+def _moved_on(call: OpenCall, event: ToolStarted | ApprovalAsked | ApprovalDecided) -> OpenCall:
+    if call.started:
+        raise InvalidEventError(f"tool call {call.id!r} has already started")
+    match event, call.approval:
+        case ToolStarted(), None | "allowed":
+            return replace(call, started=True)
+        case ApprovalAsked(), None:
+            return replace(call, approval="asked")
+        case ApprovalDecided(allowed=allowed, reason=reason), "asked":
+            return replace(call, approval="allowed" if allowed else "denied", denial=reason)
+    state = call.approval or "not asked for"
+    raise InvalidEventError(f"{event.type} cannot come next: approval of {call.id!r} is {state}")
 
 
 def _open_call(now: Standing, call_id: str) -> OpenCall:
@@ -186,7 +248,7 @@ def _check_settings(settings: Settings) -> None:
     names = [tool.name for tool in settings.tools]
     if len(set(names)) < len(names):
         raise InvalidEventError(f"two tools have the same name: {', '.join(names)}")
-    if reserved := settings.options.keys() & {"model", "messages", "tools"}:
+    if reserved := settings.options.keys() & {"model", "messages", "input", "tools"}:
         raise InvalidEventError(f"options cannot set {', '.join(sorted(reserved))}")
 
 

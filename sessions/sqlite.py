@@ -7,6 +7,7 @@ idempotency key, and `erase_payload`.
 
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, chain, pairwise
@@ -68,7 +69,7 @@ class _Pool(SQLiteConnectionPool):
         try:
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
+                "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON"
             )
         except BaseException:
             connection.close()
@@ -80,13 +81,17 @@ class Recorder(SQLiteApplicationRecorder):
     def __init__(self, path: Path, first_row: Callable[[], Row]) -> None:
         """Open the database at `path`. A new one is created with `first_row()` in it."""
         self.path = path
+        self._users = 0
+        self._closing = False
+        self._idle = threading.Condition()
+        self._writing = threading.Lock()
         uri = f"{path.as_uri()}?mode=rw"
         datastore = SQLiteDatastore(uri, originator_id_type="text")
         datastore.pool = _Pool(db_name=uri, pool_timeout=LOCK_TIMEOUT_SECONDS)
         super().__init__(datastore, "events")
         try:
             # Without the lock, processes that race to switch a new file to WAL fail at once.
-            with disk.locked(path.parent / "locks" / "log"), self.errors():
+            with disk.locked(path.parent / "locks" / "log"), self.use():
                 self._open(first_row)
                 # Kept for good, since a trip to the pool costs a fifth of a commit.
                 self._writer = datastore.pool.get_connection()
@@ -95,35 +100,44 @@ class Recorder(SQLiteApplicationRecorder):
             raise
 
     def close(self) -> None:
-        self.datastore.close()
+        """Waits for other threads: closing a connection in use would crash the process."""
+        with self._writing, self._idle:
+            self._closing = True
+            self._idle.wait_for(lambda: not self._users)
+            self.datastore.close()
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
-        """Report the database's failures as our own errors."""
+    def use(self) -> Iterator[None]:
+        """Wrap each use of the database in this. It reports failures as our own errors."""
+        with self._idle:
+            if self._closing:
+                raise StorageError("the store is closed")
+            self._users += 1
         try:
             yield
-        except Exception as error:
-            if self.datastore.pool.closed:
-                raise StorageError("the store is closed") from error
-            if isinstance(error, PersistenceError | sqlite3.Error):
-                raise self._explain(error) from error
-            raise
+        except (PersistenceError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        finally:
+            with self._idle:
+                self._users -= 1
+                self._idle.notify()
 
     def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
         """Commit several appends together, each whole or not at all. Says which were accepted.
 
-        `sizes` gives the number of rows in each. Only one thread at a time may call this.
+        `sizes` gives the number of rows in each.
         """
-        try:
-            # The usual case is one statement, which is a transaction by itself.
-            if len(rows) <= _ROWS_PER_STATEMENT and _try_insert(self._writer.cursor(), rows):
-                return [True] * len(sizes)
-            with self._writer.transaction(commit=True) as cursor:
-                bounds = pairwise(accumulate(sizes, initial=0))
-                return [_try_append(cursor, rows[start:end]) for start, end in bounds]
-        except Exception:
-            with self.errors():
-                raise
+        with self._writing:
+            try:
+                # The usual case is one statement, which is a transaction by itself.
+                if len(rows) <= _ROWS_PER_STATEMENT and _try_insert(self._writer.cursor(), rows):
+                    return [True] * len(sizes)
+                with self._writer.transaction(commit=True) as cursor:
+                    bounds = pairwise(accumulate(sizes, initial=0))
+                    return [_try_append(cursor, rows[start:end]) for start, end in bounds]
+            except Exception:
+                with self.use():
+                    raise
 
     def version_of_key(self, stream: str, key: bytes) -> int | None:
         sql = "SELECT originator_version FROM events WHERE originator_id = ? AND key = ?"
@@ -138,12 +152,14 @@ class Recorder(SQLiteApplicationRecorder):
     def erase_payload(self, stream: str, version: int, part: int = 0) -> None:
         """Drop one part of an event, and its salt. This is the one permitted rewrite."""
         where = "WHERE originator_id = ? AND originator_version = ?"
-        with self.errors(), self.datastore.transaction(commit=True) as cursor:
+        with self.use(), self.datastore.transaction(commit=True) as cursor:
             # Writing first takes the write lock, which a transaction that has read may not get.
             cursor.execute(f"UPDATE events SET key = key {where}", (stream, version))
             cursor.execute(f"SELECT state FROM events {where}", (stream, version))
             state = without_part(cursor.fetchone()[0], part)
             cursor.execute(f"UPDATE events SET state = ? {where}", (state, stream, version))
+        with self.use(), self.datastore.get_connection(commit=True) as connection:
+            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _open(self, first_row: Callable[[], Row]) -> None:
         if not self.path.exists():
@@ -165,7 +181,7 @@ class Recorder(SQLiteApplicationRecorder):
                 )
 
     def _query(self, sql: str, *parameters: object) -> Any:
-        with self.errors(), self.datastore.transaction(commit=False) as cursor:
+        with self.use(), self.datastore.transaction(commit=False) as cursor:
             cursor.execute(sql, parameters)
             return cursor.fetchall()
 

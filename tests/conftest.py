@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.provider import Provider
-from turnlog import Store
+from turnlog import Model, Store
 
 ROOT = Path(__file__).parent.parent
 TURNLOG = str(Path(sys.executable).with_name("turnlog"))
@@ -22,10 +22,22 @@ settings.load_profile("seeded")
 def _own_environment(monkeypatch, tmp_path):
     """No test sees the developer's keys, store or configuration."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "TURNLOG_HOME", "TURNLOG_CONFIG")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "TURNLOG_HOME", "TURNLOG_CONFIG")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr("turnlog.runtime.client.FIRST_WAIT_SECONDS", 0)
+
+
+@pytest.fixture(params=["openai-chat", "openai-responses", "anthropic"])
+def model(request, provider):
+    """A test that takes this runs once for each format, and must send nothing malformed."""
+    yield Model("m", provider.url_for(request.param), provider=request.param)
+    assert provider.faults == []
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
-"""A Chat Completions server on loopback, which keeps what it is sent and is strict about it."""
+"""A server on loopback for all three formats. It keeps what it is sent, and is strict about it."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.formats import FORMATS, Say
 
 
 def chunk(finish=None, **delta):
@@ -28,27 +30,16 @@ def calls(*wanted):
     return [*chunks, chunk("tool_calls"), "[DONE]"]
 
 
-def pairing_fault(messages):
-    owed = set()
-    for message in messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in owed:
-                return "a tool message answers no call"
-            owed.remove(message["tool_call_id"])
-        elif owed:
-            break
-        else:
-            owed = {call["id"] for call in message.get("tool_calls", ())}
-    return "a tool call has no result" if owed else None
-
-
 class Provider(ThreadingHTTPServer):
-    """Put replies in `script`. Each is a list of chunks, a (status, body) pair, None to hang up,
-    or a function from the parsed request to one of those. With none left it says "ok"."""
+    """Put replies in `script`. Each is a `Say`, a list of stream events, a (status, body) pair with
+    headers if need be, None to hang up, or a function from the parsed request to one of those.
+    With none left it asks `otherwise`. `faults` are the requests that a real provider would refuse.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.otherwise, self.faults = Say("ok"), []
         self.script, self.bodies, self.headers, self.paths = [], [], [], []
 
     def __enter__(self):
@@ -62,10 +53,14 @@ class Provider(ThreadingHTTPServer):
     def handle_error(self, *_):
         """Clients that are killed leave broken pipes."""
 
+    def url_for(self, provider):
+        return self.url.removesuffix("/v1") if provider == "anthropic" else self.url
+
     @property
     def messages(self):
         """Those of the latest request."""
-        return json.loads(self.bodies[-1])["messages"]
+        request = json.loads(self.bodies[-1])
+        return request.get("messages") or request["input"]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -76,24 +71,31 @@ class _Handler(BaseHTTPRequestHandler):
         server.paths.append(self.path)
         server.bodies.append(body)
         request = json.loads(body)
-        if fault := pairing_fault(request["messages"]):
-            reply = 400, {"error": {"message": fault}}
+        wire = FORMATS[self.path.partition("?")[0]]
+        if fault := wire.fault(request):
+            server.faults.append(fault)
+            reply = 400, {"error": {"type": "invalid_request_error", "message": fault}}
         else:
-            reply = server.script.pop(0) if server.script else says("ok")
+            reply = server.script.pop(0) if server.script else server.otherwise
         reply = reply(request) if callable(reply) else reply
+        reply = wire.stream(reply, request) if isinstance(reply, Say) else reply
         if isinstance(reply, tuple):
-            self._start(reply[0], "application/json")
+            self._start(reply[0], "application/json", *reply[2:])
             self.wfile.write(json.dumps(reply[1]).encode())
         elif reply is not None:
             self._start(200, "text/event-stream")
             self.wfile.write(b": a comment\n\n")
             for item in reply:
+                name = (
+                    f"event: {item['type']}\n" if isinstance(item, dict) and "type" in item else ""
+                )
                 data = item if isinstance(item, str) else json.dumps(item)
-                self.wfile.write(f"data: {data}\n\n".encode())
+                self.wfile.write(f"{name}data: {data}\n\n".encode())
 
-    def _start(self, status, content_type):
+    def _start(self, status, content_type, headers=()):
         self.send_response(status)
-        self.send_header("content-type", content_type)
+        for name, value in {"content-type": content_type, **dict(headers)}.items():
+            self.send_header(name, value)
         self.end_headers()
 
     def log_message(self, *_):

@@ -96,3 +96,8 @@ def document(*paragraphs):
 def parquet():
     pyarrow.parquet.write_table(pyarrow.table({"amount": [1, 2]}), buffer := io.BytesIO())
     return buffer.getvalue()
+
+
+def logged(session, event_type):
+    session.refresh()
+    return [entry.event for entry in session.transcript() if entry.type == event_type]

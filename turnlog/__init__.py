@@ -15,12 +15,16 @@ if TYPE_CHECKING:
     from turnlog.projections.recipes import Request as Request
     from turnlog.runtime.agent import Agent as Agent
     from turnlog.runtime.code import code as code
+    from turnlog.runtime.commands.registry import Answer as Answer
+    from turnlog.runtime.commands.registry import Command as Command
+    from turnlog.runtime.commands.registry import Invocation as Invocation
     from turnlog.runtime.config import Config as Config
     from turnlog.runtime.model import Model as Model
+    from turnlog.runtime.providers import read_reply as read_reply
     from turnlog.runtime.read import read as read
-    from turnlog.runtime.replies import read_reply as read_reply
     from turnlog.runtime.scripted import ScriptedModel as ScriptedModel
     from turnlog.runtime.search import search as search
+    from turnlog.runtime.subagent import subagent as subagent
     from turnlog.runtime.tools import Tool as Tool
     from turnlog.runtime.tools import ToolContext as ToolContext
     from turnlog.runtime.tools import ToolOutput as ToolOutput
@@ -46,10 +50,12 @@ _MODULES = {
     "projections.recipes": "Request",
     "runtime.agent": "Agent",
     "runtime.code": "code",
+    "runtime.commands.registry": "Answer Command Invocation",
+    "runtime.subagent": "subagent",
     "runtime.config": "Config",
     "runtime.model": "Model",
     "runtime.read": "read",
-    "runtime.replies": "read_reply",
+    "runtime.providers": "read_reply",
     "runtime.scripted": "ScriptedModel",
     "runtime.search": "search",
     "runtime.tools": "Tool ToolContext ToolOutput",

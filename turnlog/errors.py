@@ -27,6 +27,34 @@ class VersionConflictError(TurnlogError):
     code = "VERSION_CONFLICT"
 
 
+class SessionBusyError(TurnlogError):
+    """Another owner is running the session."""
+
+    code = "SESSION_BUSY"
+
+
+class NotWaitingError(TurnlogError, LookupError):
+    """The message or the call has already been taken, removed or decided."""
+
+    code = "NOT_WAITING"
+
+
+class CommandRefusedError(TurnlogError):
+    """Nothing was changed, and no receipt was used up."""
+
+    code = "COMMAND_REFUSED"
+
+
+class ApprovalNeededError(TurnlogError):
+    """The turn is not over. It goes on when the session is resumed after a decision."""
+
+    code = "APPROVAL_NEEDED"
+
+
+class TurnCancelledError(TurnlogError):
+    code = "TURN_CANCELLED"
+
+
 class KeyReusedError(TurnlogError):
     """An idempotency key was used before for other events. Nothing was written."""
 
@@ -109,13 +137,28 @@ class ConfigError(TurnlogError):
 
 
 class ProviderError(TurnlogError):
-    """A request got no complete reply. `status` is the HTTP status, if it was an error."""
+    """A request got no complete reply. `status` is the HTTP status, if it was an error.
+
+    `passing` means that the same request may succeed later, after `wait` seconds if that is given.
+    `body` is what the provider said, whole.
+    """
 
     code = "PROVIDER_FAILED"
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        *,
+        passing: bool = False,
+        wait: float | None = None,
+        body: str = "",
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.passing = passing
+        self.wait = wait
+        self.body = body
 
 
 class StepLimitError(TurnlogError):
@@ -128,3 +171,8 @@ class ToolError(TurnlogError):
     """Raised by a tool to give the model this message as a failed result."""
 
     code = "TOOL_FAILED"
+
+    def __init__(self, message: str, sources: tuple[str, ...] = ()) -> None:
+        """`sources` are the ids of the attachments that the message names."""
+        super().__init__(message)
+        self.sources = sources

@@ -18,7 +18,9 @@ from turnlog.attachments.index import Index
 from turnlog.attachments.ingest import Source
 from turnlog.attachments.objects import Objects
 from turnlog.errors import (
+    DamageError,
     InvalidArgumentError,
+    NewerFormatError,
     SessionExistsError,
     SessionNotFoundError,
     StoreNotFoundError,
@@ -66,7 +68,7 @@ class BaseStore:
 
         `actor` goes in the header of each event that this store writes, and outlives erasure.
         """
-        self.home = Path(home or _default_home()).expanduser().resolve()
+        self.home = Path(os.path.realpath(os.path.expanduser(home or _default_home())))
         database = self.home / "log.sqlite3"
         with disk.writing(self.home):
             if not database.exists():
@@ -80,7 +82,15 @@ class BaseStore:
         self._index = Index.acquire(self.home / "index")
         self._due: deque[str] = deque(maxlen=_SNAPSHOTS_AT_CLOSE)
         self._actor = actor.bytes if actor else None
-        self._shared = Home(self.home, self.objects, self._index, self._actor, self._snapshot_due)
+        self._shared = Home(
+            self.home,
+            self.objects,
+            self._index,
+            self._actor,
+            self._snapshot_due,
+            self.history,
+            self._start,
+        )
         self._claiming = threading.Lock()
         self._closed = False
 
@@ -109,7 +119,7 @@ class BaseStore:
             with suppress(SessionNotFoundError):
                 return self.session(name, create=False)
             with suppress(SessionExistsError):
-                return self._start(name, ORIGIN)
+                return Session(self._shared, self._start(SessionStarted(name), ORIGIN))
         return Session(self._shared, self.history(name))
 
     def sessions(self) -> list[SessionInfo]:
@@ -126,7 +136,8 @@ class BaseStore:
                 f"cannot fork at {at}: session {session!r} has events 1 to {last.version}"
             )
         point = last if at is None else parent.record(at)
-        return self._start(new_name() if name is None else name, point.position)
+        started = SessionStarted(new_name() if name is None else name)
+        return Session(self._shared, self._start(started, point.position))
 
     def attach(
         self,
@@ -161,11 +172,18 @@ class BaseStore:
         self._index.clear()
         self.objects.drop_links()
         shutil.rmtree(self.home / "search", ignore_errors=True)
+        self.objects.sweep()
+        faults = []
         for claim, _ in claims(self.log):
-            self.session(claim.name).snapshot()
-        for info in self.attachments():
-            for name in info.names:
-                self.objects.link(info.id, name)
+            try:
+                session = self.session(claim.name)
+                for block in session.files().values():
+                    self.objects.link(block.attachment_id, block.name)
+            except (DamageError, NewerFormatError) as error:  # The others are still rebuilt.
+                faults.append(error)
+        if faults:
+            raise faults[0]
+        references(self.log, self._index)
 
     def history(self, name: str) -> History:
         """A session's stored records, for tools that work below `Session`."""
@@ -175,9 +193,9 @@ class BaseStore:
             raise SessionNotFoundError(f"there is no session {name!r} in {self.home}")
         return History(self.log, name, stream)
 
-    def _start(self, name: str, parent: Position) -> Session:
-        name, stream = _checked(name), new_id()
-        start = seal(stream, parent, SessionStarted(name), self._actor)
+    def _start(self, started: SessionStarted, parent: Position) -> History:
+        name, stream = _checked(started.name), new_id()
+        start = seal(stream, parent, started, self._actor)
         claim = SessionClaimed(name, stream)
         with self._claiming:
             while not isinstance(catalog := look_up(self.log, self._index, name), str):
@@ -186,7 +204,7 @@ class BaseStore:
                     break
             else:
                 raise SessionExistsError(f"there is already a session {name!r}")
-        return Session(self._shared, History(self.log, name, stream))
+        return History(self.log, name, stream)
 
     def _snapshot_due(self, name: str) -> None:
         if name not in self._due:

@@ -85,7 +85,9 @@ def test_bad_input_gives_one_message_and_the_next_works(
     run, provider, home, tmp_path, words, cause
 ):
     (tmp_path / "bad.png").write_bytes(picture(size=(200, 200))[:-60])
-    provider.script = [] if words else [(500, {"error": {"message": "on fire"}})]
+    provider.script = (
+        [] if words else [(500, {"error": {"message": "on fire"}}, {"x-should-retry": "false"})]
+    )
     failed = run(
         "hi", *[word() if callable(word) else word for word in words], code=1, cwd=tmp_path
     )

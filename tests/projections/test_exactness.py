@@ -10,8 +10,8 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.formats import FORMATS
 from tests.independent_verifier import verify_home
-from tests.provider import pairing_fault
 from tests.samples import picture
 from turnlog import (
     AssistantMessage,
@@ -129,6 +129,6 @@ def test_live_resumed_forked_and_rebuilt_bytes_are_the_same(steps, upsets):
             assert verify_home(store.home)[name] == live.sent
 
     for number, body in enumerate(live.sent):
-        assert pairing_fault(json.loads(body)["messages"]) is None
+        assert FORMATS["/v1/chat/completions"].fault(json.loads(body)) is None
         if number and number not in live.breaks:
             assert body.startswith(live.sent[number - 1].removesuffix(b"]}"))

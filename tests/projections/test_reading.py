@@ -28,6 +28,7 @@ def extractions(monkeypatch):
 
 
 def readers(session):
+    session.decide_files()
     return [reading.reader for reading in session.readings()]
 
 
@@ -149,7 +150,7 @@ def test_files_in_tool_results_are_decided_like_any_other(store, session):
     session.append(AssistantMessage.of(ToolCall("1", "f")), ToolResult.of("1", *made))
     _, result, media, inventory = json.loads(session.log_request().body)["messages"]
     assert "made words" in result["content"]
-    assert media["content"][1]["file"]["filename"] == "out.pdf"
+    assert media["content"][-1]["file"]["filename"] == "out.pdf"
     assert '"out.pdf"; kind: pdf; reader: provider' in inventory["content"]
 
 

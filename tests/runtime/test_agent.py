@@ -13,7 +13,9 @@ from turnlog import Agent, FileBlock, Model, Store, Tool, ToolContext, ToolError
 
 @pytest.fixture
 def agent(provider):
-    return lambda *tools, **options: Agent(Model("m", provider.url), tools=tools, **options)
+    return lambda *tools, **options: Agent(
+        Model("m", provider.url, retries=0), tools=tools, **options
+    )
 
 
 def kinds(session):
@@ -125,15 +127,9 @@ def test_after_a_provider_fault_the_next_message_works(
         agent().run_sync(session, "one")
     assert kinds(session)[-2:] == ["request/failed", "turn/end"]
     assert agent().run_sync(session, "two").text == "ok"
-    assert ("par" in [m["content"] for m in provider.messages]) == ("'par'" in str(reply))
+    assert [m["content"] for m in provider.messages] == ["one", "two"]
     assert [store.request("s", n).body for n in (1, 2)] == provider.bodies
     assert store.verify().ok
-
-
-def test_a_connection_dropped_between_steps_is_a_logged_attempt(agent, provider, session):
-    provider.script = [calls(("absent", {})), None, says("fine")]
-    assert agent().run_sync(session, "go").text == "fine"
-    assert (session.requests, provider.bodies[1]) == (3, provider.bodies[2])
 
 
 def test_calls_in_a_reply_cut_by_the_token_limit_do_not_run(agent, provider, session):
@@ -167,7 +163,7 @@ async def test_a_cancel_keeps_what_finished(agent, provider, session):
     assert list(session.transcript())[-1].event.ending == "cancelled"
     await agent(wait).run(session, "again")
     assert results(provider)["call_1"] == "finished"
-    assert "Outcome unknown" in results(provider)["call_0"]
+    assert "Interrupted" in results(provider)["call_0"]
 
 
 def test_credentials_are_sent_and_never_stored(home, provider, session, monkeypatch):

@@ -49,6 +49,7 @@ def load(tmp_path):
 def test_precedence(load, store, session, text, reader, chosen_by):
     session.configure(tools=TOOLS, **load(text).reading("e", "openai-chat", "m"))
     session.say("", [store.attach(pdf("one")), store.attach(pdf("two"), reader="handle")])
+    session.decide_files()
     decided = [(reading.reader, reading.chosen_by) for reading in session.readings()]
     assert decided == [(reader, chosen_by), ("handle", "user")]
 

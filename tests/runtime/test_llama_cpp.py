@@ -10,7 +10,8 @@ URL = os.environ.get("TURNLOG_TEST_LLAMA_URL")
 
 
 @pytest.mark.skipif(not URL, reason="TURNLOG_TEST_LLAMA_URL does not name a llama.cpp server")
-def test_a_tool_round_trip_keeps_the_servers_cache(store, session):
+@pytest.mark.parametrize("provider", ["openai-chat", "openai-responses", "anthropic"])
+def test_a_tool_round_trip_keeps_the_servers_cache(store, provider):
     asked = []
 
     def get_weather(city: str) -> str:
@@ -18,7 +19,9 @@ def test_a_tool_round_trip_keeps_the_servers_cache(store, session):
         asked.append(city)
         return "sunny"
 
-    model = Model("smol", URL, options={"temperature": 0, "max_tokens": 60})
+    url = URL.removesuffix("/v1") if provider == "anthropic" else URL
+    longest = "max_output_tokens" if provider == "openai-responses" else "max_tokens"
+    model = Model("smol", url, provider=provider, options={"temperature": 0, longest: 60})
     for city in ("Paris", "Berlin"):
         reply = Agent(model, tools=[get_weather]).run_sync(
             store.session("s"), f"Weather in {city}?"

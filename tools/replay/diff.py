@@ -14,7 +14,9 @@ from turnlog.sessions.history import History
 
 _CONTEXT = 60
 _SETTINGS = {"url": "base_url", "model": "model", "tools": "tools", "messages": "system"}
+_SETTINGS |= {"system": "system", "instructions": "system"}
 _ABSENT: Any = object()
+_parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode  # Numbers keep their spelling.
 
 
 class Cause(Struct, frozen=True):
@@ -45,16 +47,18 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
     (old, new), pieces = rebuild(history, objects, *numbers)
     a, b = old.request, new.request
     shared = _shared_length(a.body, b.body)
-    if a.url != b.url and shared >= _history_end(old, pieces):
-        cause = _cause(history, old, new, pieces, 0, "url")
+    if a.url != b.url:
+        cause = _broken_by(history, old, new, "url")
         return Diff(a.number, b.number, "breaks", shared, "url", a.url, b.url, cause)
     if a.body == b.body:
         return Diff(a.number, b.number, "same", shared)
-    path, before, after = _first_difference(*(msgspec.json.decode(r.body) for r in (a, b)))
-    relation: Literal["extends", "breaks"]
-    relation = "extends" if shared >= _history_end(old, pieces) else "breaks"
-    cause = _cause(history, old, new, pieces, shared, path)
-    return Diff(a.number, b.number, relation, shared, path, *_excerpts(before, after), cause)
+    path, *values = _first_difference(_parse(a.body), _parse(b.body))
+    excerpts = _excerpts(*values)
+    if shared >= _history_end(old, pieces):
+        cause = _added_by(history, new, pieces, shared)
+        return Diff(a.number, b.number, "extends", shared, path, *excerpts, cause)
+    cause = _broken_by(history, old, new, path)
+    return Diff(a.number, b.number, "breaks", shared, path, *excerpts, cause)
 
 
 def _history_end(sent: Rebuilt, pieces: Pieces) -> int:
@@ -62,28 +66,32 @@ def _history_end(sent: Rebuilt, pieces: Pieces) -> int:
     return sent.event.length - sum(map(len, pieces.expand((sum(sent.event.recipe[-1]) - 1, 1))))
 
 
-def _cause(
-    history: History, old: Rebuilt, new: Rebuilt, pieces: Pieces, at: int, path: str
-) -> Cause | None:
-    """The event that the later body carries at byte `at`, if it is new since the earlier one."""
-    sources: list[int] = []
+def _added_by(history: History, new: Rebuilt, pieces: Pieces, at: int) -> Cause | None:
+    """The event that the body carries at byte `at`."""
     for number in (n for first, count in new.event.recipe for n in range(first, first + count)):
         at -= sum(map(len, pieces.expand((number, 1))))
-        if at < 0:
-            sources = [v for v in pieces.piece(number).sources if v > old.version]
-            break
-    if not sources:
-        return None
-    record = history.record(sources[0])
-    if not isinstance(latest := record.event, Settings):
-        return Cause(record.version, record.type, "")
-    # Of several changes of settings, blame the one that gave the differing field its value.
-    field = _SETTINGS.get(re.split(r"[.\[]", path)[0], "options")
-    return next(
-        Cause(r.version, r.type, r.event.reason)
-        for r in history.read(old.version, record.version)
-        if isinstance(r.event, Settings) and getattr(r.event, field) == getattr(latest, field)
-    )
+        if at < 0 and (sources := pieces.piece(number).sources):
+            return Cause(sources[0], history.record(sources[0]).type, "")
+    return None
+
+
+def _broken_by(history: History, old: Rebuilt, new: Rebuilt, path: str) -> Cause | None:
+    """Only an event with a reason can break a prefix. Of several, find the one that explains it."""
+    between = history.read(old.version, new.version)
+    breaks = [
+        (r, reason) for r in between if isinstance(reason := getattr(r.event, "reason", None), str)
+    ]
+    breaks = [(r, why) for r, why in breaks if r.header.affects_request] or breaks
+    changes = [r.event for r, _ in breaks if isinstance(r.event, Settings)]
+    key, *deeper = re.split(r"[.\[]", path)
+    in_history = key in ("messages", "input") and deeper[:1] != ["0]"]
+    if in_history or not changes:
+        breaks.sort(key=lambda found: isinstance(found[0].event, Settings))
+    else:  # Blame the change that gave the differing field its value.
+        field = _SETTINGS.get(key, "options")
+        wanted = getattr(changes[-1], field)
+        breaks.sort(key=lambda found: getattr(found[0].event, field, None) != wanted)
+    return next((Cause(record.version, record.type, reason) for record, reason in breaks), None)
 
 
 def _first_difference(a: Any, b: Any, path: str = "") -> tuple[str, Any, Any]:

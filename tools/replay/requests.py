@@ -53,5 +53,4 @@ def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
     assert isinstance(event, RequestSent)
     body = b"".join([data for run in event.recipe for data in pieces.expand(run)])
     check_body(record, event, len(body), sha256(body).digest())
-    headers = {"content-type": "application/json"} | event.headers
-    return Rebuilt(Request(number, event.url, headers, body), event, record.version)
+    return Rebuilt(Request.of(number, event, body), event, record.version)

@@ -13,13 +13,13 @@ from msgspec import Struct
 from turnlog.attachments.objects import Objects
 from turnlog.errors import DamageError, NewerFormatError, SessionNotFoundError
 from turnlog.projections.catalog import claims
-from turnlog.projections.chat_completions import RENDERER
 from turnlog.projections.prompt import empty_prompt
 from turnlog.projections.recipes import FIRST_PIECE_PART
+from turnlog.projections.summaries import summary_request
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import check_body
 from turnlog.sessions import rules
-from turnlog.sessions.events import RequestSent, Run
+from turnlog.sessions.events import CompactionStarted, RequestSent, Run
 from turnlog.sessions.history import History
 from turnlog.sessions.log import CATALOG, Log
 from turnlog.sessions.records import Record
@@ -128,6 +128,7 @@ class _SessionAudit:
         self._pieces = Pieces(history, audit.objects)
         self._hasher = _RecipeHasher(self._pieces)
         self._other_renderers = 0
+        self._compaction: Record | None = None
         self._bad_objects: set[str] = set()
         # In a whole store, what a fork inherits is counted with the session that owns it.
         self._inherited = history.start.version - 1 if audit.whole_store else 0
@@ -155,14 +156,14 @@ class _SessionAudit:
                     if not self._checks:
                         break
                 except NewerFormatError as error:
-                    audit.report.skipped.append(f"session {name!r}, projection: {error}")
+                    audit.report.skipped.append(f"session {name!r}, {check}: {error}")
                     del self._checks[check]
             if audit.progress and record.version % 4096 == 0:
                 audit.progress(passed["chain"])
         if self._other_renderers:
             audit.report.skipped.append(
                 f"session {name!r}, projection: {self._other_renderers} requests were made by a "
-                f"renderer other than {RENDERER}"
+                "renderer that this release does not have"
             )
 
     def _stop(self, record: Record, *checks: str) -> None:
@@ -204,21 +205,36 @@ class _SessionAudit:
         return 1
 
     def _projection(self, record: Record) -> int:
-        checked = 0
-        if isinstance(event := record.event, RequestSent):
-            if event.renderer == RENDERER:
-                plan = self._prompt.plan()
-                expected = self._prompt.url, plan.recipe, plan.pieces
-                due = self._prompt.view.files.due
-                if due or expected != (event.url, event.recipe, record.parts[FIRST_PIECE_PART:]):
-                    detail = f"request {record.header.request} is not what the events call for"
-                    raise DamageError("projection", detail)
+        prompt, checked = self._prompt, 0
+        if isinstance(event := record.event, CompactionStarted):
+            self._compaction = record
+        elif isinstance(event, RequestSent):
+            if (expected := self._expected(event)) is None:
+                self._other_renderers += 1
+            elif (prompt.url, *expected) == (
+                event.url,
+                event.recipe,
+                record.parts[FIRST_PIECE_PART:],
+            ):
                 checked = 1
             else:
-                self._other_renderers += 1
-        self._prompt.apply(record, self._history.read)
-        self._prompt.history.chunks.clear()  # Equal pieces mean equal bytes.
+                detail = f"request {record.header.request} is not what the events call for"
+                raise DamageError("projection", detail)
+        prompt.apply(record, self._history.read)
+        prompt.history.chunks.clear()  # Equal pieces mean equal bytes.
         return checked
+
+    def _expected(self, sent: RequestSent) -> tuple[tuple[Run, ...], list[bytes]] | None:
+        """The recipe and the new pieces, if the renderer that made `sent` is one of today's."""
+        prompt = self._prompt
+        if sent.renderer == prompt.wire.renderer:
+            plan = prompt.plan()
+            return () if prompt.view.files.due else plan.recipe, plan.pieces
+        if self._compaction:
+            made = summary_request(prompt.view, self._compaction, self._history.read)
+            if made.renderer == sent.renderer:
+                return ((prompt.next_piece, len(made.pieces)),), made.pieces
+        return None
 
 
 class _RecipeHasher:

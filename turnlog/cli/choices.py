@@ -1,50 +1,57 @@
-"""From the options of `turnlog run`, and what a session used last, to an agent."""
+"""From the command line's options, and what a session used last, to an agent."""
 
+import os
 import warnings
 from pathlib import Path
-from typing import get_args
+from typing import Any
 
-import typer
 from msgspec import Struct
 
 from turnlog.cli.terminal import note
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.config import Config, Endpoint
 from turnlog.runtime.model import Model
-from turnlog.runtime.toolbox import BUILT_IN, NoSandboxWarning
-from turnlog.runtime.tools import Permissions
-from turnlog.sessions.blocks import Reader
-from turnlog.sessions.events import Settings
+from turnlog.runtime.providers import APIS
+from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS, NoSandboxWarning
+from turnlog.runtime.tools import Permissions, Tool
+from turnlog.sessions.endpoints import without_credentials
+from turnlog.sessions.events import Provider, Settings
 from turnlog.sessions.readings import Policy
-
-DEFAULT_MODEL = "gpt-5.6-luna"
 
 
 class Choices(Struct, frozen=True):
     """What the user gave. None means whatever the session used last."""
 
-    model: str | None
-    base_url: str | None
-    endpoint: str | None
-    system: str | None
-    tools: str | None
-    policy: Policy | None
-    workspace: Path | None
-    permissions: Permissions
-    config: Path | None
+    model: str | None = None
+    base_url: str | None = None
+    provider: Provider | None = None
+    endpoint: str | None = None
+    system: str | None = None
+    tools: str | None = None
+    ask: str | None = None
+    policy: Policy | None = None
+    workspace: Path | None = None
+    permissions: Permissions = "read-only"
+    config: Path | None = None
+    timeout: float = 600
+    take_over: bool = False
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Choices":
+        return cls(**{name: arguments[name] for name in cls.__struct_fields__ if name in arguments})
+
+    @property
+    def names_a_model(self) -> bool:
+        return bool(self.model or self.provider or self.endpoint)
 
 
 def agent_for(given: Choices, last: Settings | None, home: Path) -> Agent:
     config = Config.load(home, given.config)
-    if given.tools is not None:
-        names = given.tools.split(",")
-    else:
-        names = [tool.name for tool in last.tools if tool.reader] if last else [*BUILT_IN]
     with warnings.catch_warnings(record=True, action="always", category=NoSandboxWarning) as warned:
         agent = Agent(
             _model(given, last, config),
             system=given.system if given.system is not None else last.system if last else "",
-            tools=[tool for name, tool in BUILT_IN.items() if name in names],
+            tools=_tools(given, last),
             workspace=given.workspace,
             permissions=given.permissions,
             policy=given.policy or (last.policy if last and last.policy_chosen else None),
@@ -55,37 +62,55 @@ def agent_for(given: Choices, last: Settings | None, home: Path) -> Agent:
     return agent
 
 
-def files_with_readers(files: list[str], choices: list[str]) -> list[tuple[str, Reader | None]]:
-    """Each choice names a file as it was attached, or by its name alone."""
-    readers: dict[str, Reader] = {}
-    for choice in choices:
-        name, _, wanted = choice.rpartition("=")
-        named = [file for file in files if name in (file, Path(file).name)]
-        reader = next((r for r in get_args(Reader) if r == wanted), None)
-        if not named or reader is None:
-            allowed = ", ".join(get_args(Reader))
-            raise typer.BadParameter(
-                f"{choice!r} must be an attached file, then =, then one of {allowed}",
-                param_hint="--reader",
-            )
-        readers |= dict.fromkeys(named, reader)
-    return [(file, readers.get(file)) for file in files]
+def _tools(given: Choices, last: Settings | None) -> list[Tool]:
+    names = [tool.name for tool in last.tools] if last else [t.__name__ for t in DEFAULT_TOOLS]
+    asked = [tool.name for tool in last.tools if tool.needs_approval] if last else []
+    names = names if given.tools is None else given.tools.split(",")
+    asked = asked if given.ask is None else given.ask.split(",")
+    return [Tool(f, needs_approval=name in asked) for name, f in BUILT_IN.items() if name in names]
 
 
 def _model(given: Choices, last: Settings | None, config: Config) -> Model:
-    name = given.endpoint or ""
-    if not (name or given.base_url):
-        name = last.endpoint if last else "default"
-        name = name if name in config.endpoints else ""
+    """Flags come first, then an endpoint that is named now, the session, and the default one."""
+    name = given.endpoint or _implied_endpoint(given, last, config)
     endpoint = config.endpoint(name) if name else Endpoint()
-    # Naming an endpoint takes up its model. Otherwise the session keeps its own.
-    models = [endpoint.model, last.model if last else None][:: 1 if given.endpoint else -1]
-    model = next(filter(None, [given.model, *models]), DEFAULT_MODEL)
-    base_url = given.base_url or endpoint.base_url or (last.base_url if last else None)
+    moving = bool(given.endpoint) or (last is not None and name != last.endpoint)
+    provider = given.provider or (endpoint.provider if moving else None)
+    provider = provider or (last.provider if last else endpoint.provider) or "openai-chat"
+    if last and last.provider != provider:
+        last = None  # Its model and address mean nothing to another provider.
+    kept = last if last and not given.endpoint else Endpoint()
+    model = given.model or kept.model or endpoint.model or (last.model if last else None)
+    base_url = (
+        given.base_url or kept.base_url or endpoint.base_url or (last.base_url if last else None)
+    )
+    # The log has the address without its credentials, which the configuration may have.
+    for known in (endpoint.base_url, os.environ.get(f"{APIS[provider].variables}_BASE_URL")):
+        if known and not given.base_url and without_credentials(known) == base_url:
+            base_url = known
     return Model(
-        model,
+        model or APIS[provider].default_model,
         base_url,
+        provider=provider,
         api_key=endpoint.api_key(),
-        options=last.options if last else None,
+        options=endpoint.options or (last.options if last and not moving else None),
+        timeout=given.timeout,
         endpoint=name,
+    )
+
+
+def _implied_endpoint(given: Choices, last: Settings | None, config: Config) -> str:
+    """It is found before the key is chosen, so that no key goes to an endpoint that has its own."""
+    if given.base_url:
+        return config.endpoint_at(
+            without_credentials(given.base_url), given.model or (last and last.model) or ""
+        )
+    if last is None:
+        default = config.endpoints.get("default", Endpoint())
+        suits = given.provider in (None, default.provider or "openai-chat")
+        return "default" if "default" in config.endpoints and suits else ""
+    return (
+        last.endpoint
+        if last.endpoint in config.endpoints and given.provider in (None, last.provider)
+        else ""
     )

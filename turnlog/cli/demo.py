@@ -12,8 +12,8 @@ from itertools import count as counter
 from pathlib import Path
 
 from turnlog.api import Store
+from turnlog.cli.printer import Printer
 from turnlog.cli.terminal import count, out
-from turnlog.cli.turn import Printer
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel

@@ -15,9 +15,7 @@ def print_text(file: Path) -> None:
     terminal.status(f"Reading {file}")
     try:
         with extracted(file) as text, text.path.open(encoding="utf-8") as lines:
-            terminal.status("")
             while more := lines.read(2**20):
-                terminal.out(more, end="")
+                terminal.out_bytes(more.encode(), end="")
     except ExtractionError as error:
-        terminal.status("")
         raise AttachmentError(f"cannot extract {file}: {error}") from error

@@ -4,6 +4,7 @@ from turnlog.cli.terminal import count, note, one_line, out, table
 from turnlog.projections.catalog import SessionInfo
 from turnlog.replay.diff import Diff
 from turnlog.replay.verify import CHECKS, Report
+from turnlog.sessions.control_events import Submitted
 
 
 def print_sessions(sessions: list[SessionInfo]) -> None:
@@ -15,11 +16,23 @@ def print_sessions(sessions: list[SessionInfo]) -> None:
             info.name,
             str(info.version),
             f"{info.updated.astimezone():%Y-%m-%d %H:%M:%S}",
-            f"{info.forked_from} at {info.forked_at}" if info.forked_at else "",
+            f"subagent of {info.child_of}"
+            if info.child_of
+            else f"{info.forked_from} at {info.forked_at}"
+            if info.forked_at
+            else "",
         )
         for info in sessions
     ]
-    table([("SESSION", "EVENTS", "UPDATED", "FORKED FROM"), *rows])
+    table([("SESSION", "EVENTS", "UPDATED", "FROM"), *rows])
+
+
+def print_inbox(waiting: list[Submitted]) -> None:
+    if not waiting:
+        note("No message is waiting.")
+        return
+    rows = [(w.id, w.mode, str(len(w.attachments)), one_line(w.text, 60)) for w in waiting]
+    table([("ID", "MODE", "FILES", "TEXT"), *rows])
 
 
 def print_diff(diff: Diff) -> None:

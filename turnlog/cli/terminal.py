@@ -8,6 +8,8 @@ from contextlib import contextmanager
 # Controls but for tab and newline, bidirectional overrides, and what cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_status_shown = False
+
 
 def printable(text: str) -> str:
     """Spell out control characters as JSON would, so that JSON stays valid too."""
@@ -21,25 +23,33 @@ def one_line(text: str, width: int | None = None) -> str:
 
 def out(text: str, end: str = "\n") -> None:
     """A result."""
+    if _status_shown:
+        status("")
     sys.stdout.write(printable(text + end))
 
 
 def note(text: str, end: str = "\n") -> None:
     """Anything that is not a result."""
     sys.stdout.flush()
+    status("")
     sys.stderr.write(printable(text + end))
+
+
+def out_data(json: str) -> None:
+    """JSON is UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(printable(json).encode())
 
 
 def out_json(value: object) -> None:
     import msgspec
 
-    out(msgspec.json.format(msgspec.json.encode(value)).decode())
+    out_data(msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
 
 
-def out_bytes(data: bytes) -> None:
+def out_bytes(data: bytes, end: str = "\n") -> None:
     """Exact, unless a terminal is reading."""
     if sys.stdout.isatty():
-        out(data.decode(errors="backslashreplace"))
+        out(data.decode(errors="backslashreplace"), end=end)
     else:
         sys.stdout.buffer.write(data)
 
@@ -57,9 +67,11 @@ def count(number: int, noun: str) -> str:
 
 def status(text: str) -> None:
     """A line of progress that the next one replaces. Only a terminal gets it."""
-    if sys.stderr.isatty():
-        sys.stderr.write(f"\r\x1b[K{printable(one_line(text))}")
+    global _status_shown
+    if sys.stderr.isatty() and (text or _status_shown):
+        sys.stderr.write(f"\r\x1b[K{printable(one_line(text, 70))}")
         sys.stderr.flush()
+        _status_shown = bool(text)
 
 
 @contextmanager

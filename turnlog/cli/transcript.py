@@ -4,16 +4,19 @@ from collections.abc import Iterable
 
 import msgspec
 
-from turnlog.cli.terminal import count, one_line, out
+from turnlog.cli.terminal import count, one_line, out, out_data
 from turnlog.projections import inventory
 from turnlog.projections.transcript import Entry
-from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, TextBlock, ToolCall
+from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, ProviderBlock, TextBlock, ToolCall
+from turnlog.sessions.control_events import Goal, Submitted
 from turnlog.sessions.events import (
     AssistantMessage,
+    Compacted,
+    Event,
     FileDerived,
     FilesDecided,
     FileStaged,
-    Message,
+    Opaque,
     RequestFailed,
     RequestSent,
     SessionStarted,
@@ -21,6 +24,8 @@ from turnlog.sessions.events import (
     ToolResult,
     ToolStarted,
     TurnEnded,
+    WithBlocks,
+    Withdrawn,
 )
 from turnlog.sessions.readings import Reading
 
@@ -37,15 +42,18 @@ _CHOSEN_BY = {
 def print_json(entries: Iterable[Entry]) -> None:
     separator = "["
     for entry in entries:
-        out(f"{separator}\n{msgspec.json.encode(entry).decode()}", end="")
+        out_data(f"{separator}\n{msgspec.json.encode(entry).decode()}")
         separator = ","
-    out("\n]")
+    out_data("\n]\n")
 
 
 def print_text(entries: Iterable[Entry]) -> None:
     for entry in entries:
         time = entry.time.astimezone().isoformat(" ", "seconds")[:19]
-        line = one_line(f"{entry.version:>5}  {time}  {entry.type}  {_summary(entry)}".rstrip())
+        request = f"request {entry.request}, " if entry.type.startswith("request/") else ""
+        line = one_line(
+            f"{entry.version:>5}  {time}  {entry.type}  {request}{summary(entry.event)}".rstrip()
+        )
         out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in _body(entry)))
 
 
@@ -59,18 +67,18 @@ def describe(reading: Reading) -> str:
     )
 
 
-def _summary(entry: Entry) -> str:
-    match event := entry.event:
+def summary(event: Event) -> str:
+    match event:
         case SessionStarted():
-            return event.name + (" (a fork)" if entry.version > 1 else "")
+            return event.name + " (a subagent's)" * bool(event.depth)
         case Settings():
             tools = ", ".join(tool.name for tool in event.tools) or "none"
             reason = f" ({event.reason})" if event.reason else ""
             return f"{event.model} at {event.base_url}, tools: {tools}{reason}"
         case RequestSent():
-            return f"request {entry.request}, {count(event.length, 'byte')}"
+            return count(event.length, "byte")
         case RequestFailed():
-            return f"request {entry.request}: {event.message}"
+            return event.message
         case AssistantMessage():
             notes: list[str] = [] if event.finish == "stop" else [f"cut short: {event.finish}"]
             if usage := event.usage:
@@ -92,15 +100,35 @@ def _summary(entry: Entry) -> str:
             )
         case FileDerived():
             return f"{event.extractor}: {count(event.pages, 'page')}"
-        case Message() | FilesDecided():
+        case Withdrawn():
+            did = [
+                *([f"left out {count(len(event.bars), 'file')}"] if event.bars else ()),
+                *([f"put back {count(len(event.lifted), 'file')}"] if event.lifted else ()),
+                *(f"withdrew event {version}" for version in event.messages),
+                *(["dropped earlier reasoning"] if event.reasoning else ()),
+                *(["made roles alternate"] if event.alternate else ()),
+            ]
+            return f"Changed the request ({', '.join(did)}): {event.reason}"
+        case Compacted():
+            return f"Replaced the messages up to event {event.upto} with a summary: {event.reason}"
+        case Goal():
+            return f"Goal {event.status}, round {event.rounds}: {event.objective}"
+        case Submitted():
+            return f"{event.id}, {event.mode}"
+        case WithBlocks() | FilesDecided():
             return ""
-    return "(a type that this release does not know)"
+        case Opaque():
+            return "(a type that this release does not know)"
+    fields = msgspec.structs.asdict(event)
+    return ", ".join(f"{name}: {value}" for name, value in fields.items() if value not in ("", ()))
 
 
 def _body(entry: Entry) -> list[str]:
     match event := entry.event:
-        case Message():
+        case WithBlocks():
             return [_block(block) for block in event.blocks]
+        case Compacted():
+            return [event.summary]
         case FilesDecided():
             return [describe(reading) for reading in event.readings]
         case Settings() if event.system:
@@ -108,7 +136,7 @@ def _body(entry: Entry) -> list[str]:
     return []
 
 
-def _block(block: Block | ToolCall) -> str:
+def _block(block: Block | ToolCall | ProviderBlock) -> str:
     match block:
         case TextBlock():
             return block.text.rstrip("\n")
@@ -116,5 +144,7 @@ def _block(block: Block | ToolCall) -> str:
             return f"[file {block.name}, {count(block.bytes, 'byte')}]"
         case ImageBlock():
             return f"[image {block.name}, {block.width}x{block.height}]"
+        case ProviderBlock():
+            return f"[reasoning or other provider data, {count(len(block.data), 'byte')}]"
         case ToolCall():
             return f"[call {block.id}] {block.name} {block.arguments}"

@@ -1,72 +1,56 @@
-"""The agent loop: log, send, stream, run tools in parallel, log.
+"""An agent: a model, its instructions, its tools and its commands."""
 
-No request leaves, and no tool starts, before its event is durable. The loop keeps no state of its
-own, so a turn goes the same way whether or not the process restarted before it.
-"""
-
+import copy
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx2
 import trio
-from trio.to_thread import run_sync as in_thread
 
-from turnlog.errors import (
-    AttachmentError,
-    InvalidArgumentError,
-    InvalidEventError,
-    ProviderError,
-    StepLimitError,
-    TurnlogError,
-)
+from turnlog.errors import InvalidArgumentError
+from turnlog.runtime.commands import BUILT_IN_COMMANDS
+from turnlog.runtime.commands.registry import Command, run_command
 from turnlog.runtime.config import Config
-from turnlog.runtime.model import ConnectionDroppedError, Model
-from turnlog.runtime.replies import Reply
-from turnlog.runtime.toolbox import BUILT_IN, load
-from turnlog.runtime.tools import Permissions, Tool, ToolContext, failure
+from turnlog.runtime.loop import Listener, Loop
+from turnlog.runtime.model import Model
+from turnlog.runtime.schedule import Action
+from turnlog.runtime.toolbox import DEFAULT_TOOLS, load
+from turnlog.runtime.tools import Permissions, Tool, ToolContext
 from turnlog.session import Session
-from turnlog.session.handle import Attachable
-from turnlog.sessions.blocks import ToolCall
-from turnlog.sessions.events import (
-    AssistantMessage,
-    Ending,
-    Event,
-    RequestFailed,
-    ToolStarted,
-    TurnEnded,
-)
+from turnlog.session.admission import Attachable
+from turnlog.sessions.control_events import ModelChosen
+from turnlog.sessions.events import AssistantMessage
 from turnlog.sessions.readings import Policy
-
-Listener = Callable[[str | Event], None]
-"""Hears text as it streams in, and each decision, reply and result once it is logged."""
 
 
 class Agent:
-    """A model, its instructions and its tools. One agent can run any number of sessions."""
+    """One agent can run any number of sessions, and keeps nothing of them."""
 
     def __init__(
         self,
         model: Model,
         *,
         system: str = "",
-        tools: Iterable[Tool | Callable[..., Any]] = BUILT_IN.values(),
+        tools: Iterable[Tool | Callable[..., Any]] = DEFAULT_TOOLS,
+        commands: Iterable[Command] = (),
         workspace: str | os.PathLike[str] | None = None,
         permissions: Permissions = "read-only",
         policy: Policy | None = None,
         config: Config | None = None,
+        compact: bool = True,
         max_steps: int = 50,
     ) -> None:
         self.model = model
         self.system = system
         self.tools = load(tools)
+        self.commands = {command.name: command for command in (*BUILT_IN_COMMANDS, *commands)}
+        self.workspace = None if workspace is None else Path(os.path.realpath(workspace))
         self.permissions = permissions
         self.policy = policy
         self.config = config
-        self.workspace = None if workspace is None else Path(workspace).resolve()
+        self.compact = compact
         self.max_steps = max_steps
         if self.workspace and not self.workspace.is_dir():
             raise InvalidArgumentError(f"the workspace {workspace} is not a folder")
@@ -77,22 +61,33 @@ class Agent:
         prompt: str,
         attach: Iterable[Attachable] = (),
         listener: Listener | None = None,
+        *,
+        id: str | None = None,
+        take_over: bool = False,
     ) -> AssistantMessage:
-        """Run one turn, and return the model's last reply.
+        """Answer a message, and all else that is waiting, and return the model's last reply.
 
-        However it ends, cancellation included, what finished is kept, each call has one result,
-        and the session is ready for the next message.
+        A retry with the same `id` is logged once. Cancelling this stops the stream and the tools,
+        and keeps what finished.
         """
-        await in_thread(self._begin, session, prompt, attach)
-        try:
-            async with self.model.client() as client:
-                return await _Turn(self, session, client, listener or (lambda _: None)).run()
-        except BaseException as error:
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            ending: Ending = "failed" if isinstance(error, Exception) else "cancelled"
-            await _at_last(session.recover, ending)
-            raise error
+        loop = Loop(self, session, listener)
+
+        def begin() -> Action | None:
+            # First whatever may be refused, so that a refusal changes nothing.
+            self._config(session)
+            session.journal.catch_up()
+            repeated = id is not None and session.inbox.logged(id, prompt)
+            message = None if repeated else session.compose(prompt, attach)
+            return loop.schedule.begin(message, id, take_over)
+
+        return await loop.run(begin) or await trio.to_thread.run_sync(session.last_reply)
+
+    async def resume(
+        self, session: Session, listener: Listener | None = None, *, take_over: bool = False
+    ) -> AssistantMessage | None:
+        """Finish an interrupted or approved turn, then whatever is waiting. None if nothing was."""
+        loop = Loop(self, session, listener)
+        return await loop.run(partial(loop.schedule.begin, None, None, take_over))
 
     def run_sync(
         self,
@@ -100,96 +95,56 @@ class Agent:
         prompt: str,
         attach: Iterable[Attachable] = (),
         listener: Listener | None = None,
+        *,
+        id: str | None = None,
+        take_over: bool = False,
     ) -> AssistantMessage:
         """`run`, for programs that have no event loop."""
-        return trio.run(self.run, session, prompt, attach, listener)
+        return trio.run(
+            partial(self.run, id=id, take_over=take_over), session, prompt, attach, listener
+        )
 
-    def _begin(self, session: Session, prompt: str, attach: Iterable[Attachable]) -> None:
-        # First whatever may be refused, so that a refusal changes nothing.
-        config, model = self.config or Config.load(session.home), self.model
+    def resume_sync(
+        self, session: Session, listener: Listener | None = None, *, take_over: bool = False
+    ) -> AssistantMessage | None:
+        return trio.run(partial(self.resume, take_over=take_over), session, listener)
+
+    def command(self, session: Session, line: str, attach: Iterable[Attachable] = ()) -> str:
+        """Carry out a line such as "/plan off", and return its answer. This blocks.
+
+        Any work that it leaves is done by the session's owner, or by the next `resume`.
+        """
+        return run_command(self, session, line, attach)
+
+    def model_for(self, session: Session, choice: str) -> Model:
+        """What `/model` means by an endpoint's name, `provider:name`, or a model's name."""
+        return self._config(session).model(choice, like=self.model)
+
+    def configure(self, session: Session, chosen: ModelChosen | None) -> Model:
+        """Log this agent's settings if the session has others, and return the model to call."""
+        model, config = self.model, self._config(session)
+        if chosen and chosen.instead_of == model.name:
+            model = config.model(chosen.choice, like=model)
         endpoint = model.endpoint or config.endpoint_at(model.base_url, model.name)
-        reading = config.reading(endpoint, "openai-chat", model.name)
-        message = session.compose(prompt, attach)
-        session.refresh()
-        session.recover()
+        reading = config.reading(endpoint, model.provider, model.name)
         session.configure(
+            provider=model.provider,
             model=model.name,
             base_url=model.base_url,
             options=model.options,
             endpoint=endpoint,
             system=self.system,
-            tools=[tool.spec for tool in self.tools],
+            tools=[tool.spec for tool in self.tools.values()],
             policy_chosen=self.policy is not None,
             **reading | ({"policy": self.policy} if self.policy else {}),
         )
-        session.append(message)
+        return model
 
+    def tool_context(self, session: Session, model: Model, plan: bool) -> ToolContext:
+        delegate = copy.copy(self)
+        delegate.model = model
+        permissions = "read-only" if plan else self.permissions
+        return ToolContext(session, self.workspace, permissions, delegate.run)
 
-class _Turn:
-    def __init__(
-        self, agent: Agent, session: Session, client: httpx2.AsyncClient, listener: Listener
-    ) -> None:
-        self._agent = agent
-        self._session = session
-        self._context = ToolContext(session, agent.workspace, agent.permissions)
-        self._client = client
-        self._listener = listener
-
-    async def run(self) -> AssistantMessage:
-        for step in range(self._agent.max_steps):
-            try:
-                reply = await self._ask()
-            except ConnectionDroppedError:
-                if step == 0:
-                    raise
-                # Some servers close a connection that they promised to keep. Try a new one.
-                reply = await self._ask()
-            if not reply.calls:
-                await self._log(reply, TurnEnded())
-                return reply
-            await self._log(reply, *(ToolStarted(call.id) for call in reply.calls))
-            async with trio.open_nursery() as nursery:
-                for call in reply.calls:
-                    nursery.start_soon(self._call, call)
-        raise StepLimitError(
-            f"the model was still calling tools after {self._agent.max_steps} steps. "
-            "Send another message to go on."
-        )
-
-    async def _ask(self) -> AssistantMessage:
-        session = self._session
-        decided, request = await in_thread(lambda: (session.decide_files(), session.log_request()))
-        if decided:
-            self._listener(decided)
-        reply = Reply()
-        try:
-            await self._agent.model.send(self._client, request, reply, self._listener)
-            return reply.finished()
-        except BaseException as error:
-            events: list[Event] = [arrived] if (arrived := reply.so_far()) else []
-            if isinstance(error, ProviderError):
-                events.append(RequestFailed(str(error), error.status))
-            await _at_last(self._session.append, *events)
-            raise
-
-    async def _call(self, call: ToolCall) -> None:
-        tools = {tool.spec.name: tool for tool in self._agent.tools}
-        if tool := tools.get(call.name):
-            result = await tool.run(call, self._context)
-        else:
-            result = failure(call, f"there is no tool {call.name!r}. The tools are {[*tools]}.")
-        try:
-            await self._log(result)
-        except (InvalidEventError, AttachmentError) as error:
-            await self._log(failure(call, f"the tool ran, but its result was refused: {error}"))
-
-    async def _log(self, *events: Event) -> None:
-        with trio.CancelScope(shield=True):  # What has happened is logged, even on a cancel.
-            await in_thread(self._session.append, *events)
-        self._listener(events[0])
-
-
-async def _at_last(write: Callable[..., object], *arguments: object) -> None:
-    """Write while a turn is failing. If this fails too, the next turn settles what is open."""
-    with trio.CancelScope(shield=True), suppress(TurnlogError):
-        await in_thread(partial(write, *arguments))
+    def _config(self, session: Session) -> Config:
+        return self.config or Config.load(session.home)

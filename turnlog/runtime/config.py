@@ -1,5 +1,6 @@
 """The configuration file: how files are read, globally and for each endpoint."""
 
+import copy
 import os
 import re
 import tomllib
@@ -15,6 +16,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, fields, replace
 
 from turnlog.errors import ConfigError
+from turnlog.runtime.model import Model
+from turnlog.runtime.providers import APIS
 from turnlog.sessions.blocks import NonEmpty, Reader
 from turnlog.sessions.endpoints import without_credentials
 from turnlog.sessions.events import Provider
@@ -41,6 +44,7 @@ class Endpoint(Section, frozen=True):
     model: NonEmpty | None = None
     provider: Provider | None = None
     api_key_env: NonEmpty | None = None
+    options: dict[str, Any] = {}
 
     def api_key(self) -> str | None:
         """None where the provider's usual variable applies."""
@@ -78,13 +82,32 @@ class Config(Struct, frozen=True):
             raise ConfigError(f"there is no endpoint {name!r}. The configuration names: {known}")
         return self.endpoints[name]
 
+    def model(self, choice: str, like: Model) -> Model:
+        """An endpoint's name, `provider:name`, or the name of another model where `like` is."""
+        if endpoint := self.endpoints.get(choice):
+            return Model(
+                endpoint.model or like.name,
+                endpoint.base_url,
+                provider=endpoint.provider or "openai-chat",
+                api_key=endpoint.api_key(),
+                options=endpoint.options,
+                endpoint=choice,
+            )
+        provider, _, name = choice.partition(":")
+        for known in APIS:
+            if known == provider != like.provider:
+                return Model(name or APIS[known].default_model, provider=known)
+        other = copy.copy(like)
+        other.name = name if provider == like.provider and name else choice
+        return other
+
     def endpoint_at(self, base_url: str, model: str) -> str:
         """The name of the first endpoint with this address, and this model or none."""
         matching = (
             name
             for name, endpoint in self.endpoints.items()
             if endpoint.base_url and without_credentials(endpoint.base_url) == base_url
-            if endpoint.model in (None, model)
+            if not model or endpoint.model in (None, model)
         )
         return next(matching, "")
 
@@ -183,6 +206,6 @@ def _allowed(wanted: Any) -> str:
         int: "a whole number above 0",
         str: "text in quotes",
         tuple: "a list of texts in quotes",
-        dict: "a table from media types to readers",
+        dict: "a table",
     }
     return words.get(origin or wanted) or _allowed(arguments[0])

@@ -1,16 +1,20 @@
 """The `read` tool."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from turnlog.attachments.extractors import ExtractionError, identify
 from turnlog.attachments.texts import Text, extracted
 from turnlog.errors import AttachmentError, ToolError
-from turnlog.runtime.reach import locate
+from turnlog.runtime.reach import locate, opened
 from turnlog.runtime.tools import ToolContext, ToolOutput
 from turnlog.sessions.blocks import Attachment, ImageBlock, TextBlock
 
@@ -31,29 +35,52 @@ def read(
     """Read a page of a text file, document or workbook, see an image, or list a folder."""
     found = locate(context, path)
     if isinstance(found, ImageBlock):
-        return ToolOutput((found,))
-    file = found if isinstance(found, Path) else context.session.path(found)
+        return ToolOutput((replace(found, reader="provider"),))
+    own = () if isinstance(found, Path) else (found.attachment_id,)
+    where = offset, limit, column
     try:
-        if file.is_dir():
-            return ToolOutput((TextBlock(_listing(file, offset, limit)),))
-        if not file.is_file():
-            raise ToolError(f"{path!r} is a device, a pipe or a socket, not a file")
-        if not file.stat().st_size:
-            return ToolOutput((TextBlock("[The file is empty.]"),))
-        own = () if isinstance(found, Path) else (found.attachment_id,)
-        if identify(file, file.name).kind == "image":
-            return ToolOutput((_image(context, file),), own)
-        # Most reading is near the start, and the whole of a large workbook takes a while.
-        for size in (_FIRST_BYTES, None):
-            with _text(context, found, size) as text, text.path.open(encoding="utf-8") as lines:
-                page = _page(lines, offset, limit, column)
-                if text.complete or lines.read(1):
-                    break
-        return ToolOutput((TextBlock(page),), (*own, text.id) if text.id else own)
-    except ExtractionError as error:
-        raise ToolError(f"cannot read {file.name!r}: {error}. Tell the user so.") from error
+        if not isinstance(found, Path):
+            return _read_file(context, found, context.session.path(found), own, *where)
+        with opened(found) as descriptor:
+            mode = os.fstat(descriptor).st_mode
+            if stat.S_ISDIR(mode):
+                return ToolOutput((TextBlock(_listing(descriptor, offset, limit)),))
+            if not stat.S_ISREG(mode):
+                raise ToolError(f"{path!r} is a device, a pipe or a socket, not a file")
+            with _by_name(descriptor, found) as file:
+                return _read_file(context, file, file, own, *where)
+    except (ExtractionError, AttachmentError) as error:
+        raise ToolError(f"cannot read {found.name!r}: {error}. Tell the user so.", own) from error
     except OSError as error:
-        raise ToolError(f"cannot read {path!r}: {error.strerror}") from error
+        raise ToolError(f"cannot read {path!r}: {error.strerror}", own) from error
+
+
+@contextmanager
+def _by_name(descriptor: int, real: Path) -> Iterator[Path]:
+    """A path that the extraction worker can open, and that can only lead to this open file."""
+    held = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+    if not held.exists():  # Then there is no sandbox either, so no code of a model's can race us.
+        yield real
+        return
+    with tempfile.TemporaryDirectory(prefix="turnlog-") as folder:
+        (link := Path(folder, real.name)).symlink_to(held)
+        yield link
+
+
+def _read_file(
+    context: ToolContext, found: Attachment | Path, file: Path, own: tuple[str, ...], *where: int
+) -> ToolOutput:
+    if not file.stat().st_size:
+        return ToolOutput((TextBlock("[The file is empty.]"),))
+    if identify(file, file.name).kind == "image":
+        return ToolOutput((_image(context, file),), own)
+    # Most reading is near the start, and the whole of a large workbook takes a while.
+    for size in (_FIRST_BYTES, None):
+        with _text(context, found, size) as text, text.path.open(encoding="utf-8") as lines:
+            page = _page(lines, *where)
+            if text.complete or lines.read(1):
+                break
+    return ToolOutput((TextBlock(page),), (*own, text.id) if text.id else own)
 
 
 def _text(
@@ -67,15 +94,11 @@ def _text(
 def _image(context: ToolContext, file: Path) -> ImageBlock:
     from turnlog.attachments.images import MAX_INPUT_BYTES, is_image
 
-    if file.stat().st_size <= MAX_INPUT_BYTES and is_image(file):
-        try:
-            if isinstance(block := context.session.attach(file), ImageBlock):
-                return block
-        except AttachmentError as error:
-            raise ToolError(str(error)) from error
-    raise ToolError(
-        f"cannot read {file.name!r}: it is an image over {MAX_INPUT_BYTES >> 20} MiB, or in a "
-        "format that cannot be shown. Tell the user so."
+    usable = file.stat().st_size <= MAX_INPUT_BYTES and is_image(file)
+    if usable and isinstance(block := context.session.attach(file), ImageBlock):
+        return block
+    raise AttachmentError(
+        f"it is an image over {MAX_INPUT_BYTES >> 20} MiB, or of a kind that cannot be shown"
     )
 
 
@@ -103,7 +126,7 @@ def _page(text: TextIO, offset: int, limit: int, column: int) -> str:
     return f"[Nothing there: the file ends at line {line - (at == 1)}.]"
 
 
-def _listing(folder: Path, offset: int, limit: int) -> str:
+def _listing(folder: int, offset: int, limit: int) -> str:
     with os.scandir(folder) as entries:
         names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) + "\n" for e in entries)
     end = offset - 1 + min(limit, PAGE_LINES)

@@ -26,7 +26,9 @@ class ScriptedModel(Model):
             )
 
         transport = httpx2.MockTransport(respond)
-        super().__init__(name, "http://scripted.invalid/v1", api_key="", transport=transport)
+        super().__init__(
+            name, "http://scripted.invalid/v1", api_key="", retries=0, transport=transport
+        )
 
 
 def _chunks(message: AssistantMessage) -> Iterator[bytes]:

@@ -26,20 +26,22 @@ def search(
     wanted = [locate(ToolContext(session), file)] if file else session.files().values()
     index = SearchIndex(session.home / "search")
     searched: dict[str, FileBlock] = {}
-    notes = []
+    notes, named = [], list[str]()
     try:
         for block in (block for block in wanted if isinstance(block, FileBlock)):
             try:
                 text = session.text(block, MAX_TEXT_BYTES)
             except ExtractionError as error:
                 if error.reason == "outage":
-                    raise SearchIndexError(f'"{block.name}" could not be read: {error}') from error
+                    raise SearchIndexError(f"a file could not be read: {error}") from error
                 notes.append(f'["{block.name}" was not searched: {error}.]')
+                named.append(block.attachment_id)
                 continue
             assert text.id is not None
             index.add(text.id, text.path, MARK if text.kind in MARKED else None)
             searched.setdefault(text.id, block)
             if not text.complete:
+                named.append(block.attachment_id)
                 notes.append(
                     f'[Only the first {MAX_TEXT_BYTES >> 20} MiB of "{block.name}" were searched.]'
                 )
@@ -57,4 +59,6 @@ def search(
     sources = [
         source for hit in hits for source in (hit.text_id, searched[hit.text_id].attachment_id)
     ]
-    return ToolOutput((TextBlock("\n\n".join([*found, *notes])),), (*dict.fromkeys(sources),))
+    return ToolOutput(
+        (TextBlock("\n\n".join([*found, *notes])),), (*dict.fromkeys([*sources, *named]),)
+    )

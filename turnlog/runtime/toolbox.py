@@ -2,18 +2,22 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from turnlog.errors import InvalidArgumentError
 from turnlog.runtime.code import code
 from turnlog.runtime.read import read
 from turnlog.runtime.sandbox import sandbox_problem
 from turnlog.runtime.search import search
+from turnlog.runtime.subagent import subagent
 from turnlog.runtime.tools import Tool
 
-BUILT_IN: dict[str, Callable[..., Any]] = {"read": read, "code": code, "search": search}
+DEFAULT_TOOLS: tuple[Callable[..., Any], ...] = (read, code, search)
+BUILT_IN = {tool.__name__: tool for tool in (*DEFAULT_TOOLS, subagent)}
 
+_READERS: dict[Callable[..., Any], Literal["handle", "code", "search"]]
 _READERS = {read: "handle", code: "code", search: "search"}
 
 
@@ -21,13 +25,17 @@ class NoSandboxWarning(UserWarning):
     """The code tool was left out, because it never runs unconfined."""
 
 
-def load(tools: Iterable[Tool | Callable[..., Any]]) -> list[Tool]:
-    loaded = []
+def load(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
+    loaded: dict[str, Tool] = {}
     for tool in (tool if isinstance(tool, Tool) else Tool(tool) for tool in tools):
         if tool.function is code and (problem := sandbox_problem()):
             warnings.warn(f"The code tool is not loaded. {problem}", NoSandboxWarning, stacklevel=3)
             continue
         if reader := _READERS.get(tool.function):
             tool.spec = replace(tool.spec, reader=reader)
-        loaded.append(tool)
+        if tool.function in BUILT_IN.values():
+            # In plan mode, code gets a read-only workspace and a subagent is in plan mode too.
+            tool.read_only, tool.repeatable = True, tool.function in (read, search)
+        if loaded.setdefault(tool.spec.name, tool) is not tool:
+            raise InvalidArgumentError(f"two tools have the name {tool.spec.name!r}")
     return loaded

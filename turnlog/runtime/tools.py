@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,11 +10,12 @@ from typing import Any, Literal
 import msgspec
 import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlog.errors import InvalidArgumentError, ToolError
 from turnlog.session import Session
 from turnlog.sessions.blocks import Block, TextBlock, ToolCall
-from turnlog.sessions.events import ToolResult, ToolSpec
+from turnlog.sessions.events import AssistantMessage, ToolResult, ToolSpec
 from turnlog.sessions.payloads import to_json
 
 Permissions = Literal["read-only", "workspace-write"]
@@ -26,6 +27,8 @@ class ToolContext(Struct, frozen=True):
     session: Session
     workspace: Path | None = None
     permissions: Permissions = "read-only"
+    delegate: Callable[[Session, str], Awaitable[AssistantMessage]] | None = None
+    """Runs a turn of another session, with the same agent."""
 
 
 class ToolOutput(Struct, frozen=True):
@@ -40,19 +43,36 @@ class Tool:
 
     It may return text, blocks, a `ToolOutput`, or anything that can be JSON. A plain function
     runs in a thread, and an async one on trio. An exception becomes a failed result.
+
+    A tool is refused in plan mode unless it is `read_only`. One that a crash interrupted is run
+    again only if it is `repeatable`.
     """
 
     def __init__(
-        self, function: Callable[..., Any], name: str | None = None, description: str | None = None
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        read_only: bool = False,
+        repeatable: bool = False,
+        needs_approval: bool = False,
     ) -> None:
         self.function = function
+        self.read_only = read_only
+        self.repeatable = repeatable
         name = name or getattr(function, "__name__", "")
         try:
             self._contexts, self._arguments = _signature(function, name)
             parameters = _schema(self._arguments)
         except (TypeError, NameError) as error:
             raise InvalidArgumentError(f"{name or function} cannot be a tool: {error}") from error
-        self.spec = ToolSpec(name, description or inspect.getdoc(function) or "", parameters)
+        self.spec = ToolSpec(
+            name,
+            description or inspect.getdoc(function) or "",
+            parameters,
+            needs_approval=needs_approval,
+        )
 
     async def run(self, call: ToolCall, context: ToolContext) -> ToolResult:
         """If this is cancelled, a plain function is left to finish and its result is lost."""
@@ -69,7 +89,7 @@ class Tool:
                 value = await trio.to_thread.run_sync(work, abandon_on_cancel=True)
             output = _output(value)
         except ToolError as error:
-            return failure(call, str(error))
+            return replace(failure(call, str(error)), sources=error.sources)
         except Exception as error:
             return failure(call, f"{type(error).__name__}: {error}")
         return ToolResult(output.blocks, call.id, sources=output.sources)

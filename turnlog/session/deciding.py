@@ -18,7 +18,7 @@ def decide_files(journal: Journal) -> FilesDecided | None:
     """The caller must not hold the journal's lock, as this may wait for an extraction."""
     while True:
         with journal.lock:
-            view = journal.bodies().prompt.view
+            view = journal.view()
             files, terms = view.files, view.terms
             if not files.due or terms is None or journal.standing.calls:
                 return None
@@ -31,11 +31,11 @@ def decide_files(journal: Journal) -> FilesDecided | None:
             readings.append(_decide(journal, place, block, terms, spent, earlier[place]))
             spent.charge(readings[-1], block)
         with journal.lock:
-            view = journal.bodies().prompt.view
+            view = journal.view()
             if (view.files.due, view.terms) == (list(due), terms):  # Else a thread got between.
                 event = FilesDecided(tuple(readings), sources=_sources(readings))
-                journal.write([admit(event)])
-                return event
+                if journal.write_if_current([admit(event)]):
+                    return event
 
 
 def _decide(
@@ -57,6 +57,7 @@ def _decide(
     extractor = extractors.extractor_for(found.kind)
     facts = Facts(place, block, found.kind, found.media_type, extractor is not None, stored)
     with journal.lock:
+        facts = replace(facts, barred=journal.files().barred(place))
         known = journal.files().derived.get(block.attachment_id, [])
         failed = next((d for d in known if d.failure and d.extractor == extractor), None)
     # A file whose start is sound can still give text, but it can never be searched.

@@ -4,9 +4,13 @@ A file is deferred until some reader needs it. What is found, a lasting failure 
 event, and those events are the cache. Each session logs its own, so that it stands alone.
 """
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
+import msgspec
 from msgspec.structs import replace
 
 from turnlog import disk
@@ -18,8 +22,11 @@ from turnlog.projections.derivations import best, cached
 from turnlog.session.journal import Journal, admit
 from turnlog.sessions.blocks import Attachment
 from turnlog.sessions.events import FileDerived
+from turnlog.sessions.readings import Reading
 
 PAGE_COUNTER = "pdf-pages/1"
+
+_NOT_ASCII = bytes(range(128, 256))  # Never escaped, and a chunk may end in the middle of one.
 
 
 def derive_text(journal: Journal, attachment_id: str, kind: Kind, limit: int | None) -> FileDerived:
@@ -31,10 +38,13 @@ def derive_text(journal: Journal, attachment_id: str, kind: Kind, limit: int | N
             complete = extractors.extract(path, kind, out, limit)
             with objects.stage(file_chunks(out)) as text:
                 objects.publish(text)
+        ascii_only = (c.translate(None, _NOT_ASCII) for c in file_chunks(objects.path(text.id)))
+        escapes = sum(len(msgspec.json.encode(c.decode())) - len(c) - 2 for c in ascii_only)
         return replace(
             blank,
             text_id=text.id,
             bytes=text.size,
+            escapes=escapes,
             complete=complete,
             sources=(*blank.sources, text.id),
         )
@@ -51,6 +61,22 @@ def text_of(journal: Journal, block: Attachment, limit: int | None) -> Text:
     if found.text_id is None:
         raise ExtractionError(found.failure or "no_text", found.message)
     return Text(kind, objects.path(found.text_id), found.complete, found.text_id)
+
+
+def restore(journal: Journal, reading: Reading) -> None:
+    """Derive a text again, to replace a stored copy that is lost or damaged."""
+    with journal.lock:
+        known = journal.files().derived.get(reading.attachment_id, [])
+    objects, kind = journal.home.objects, cast(Kind, reading.kind)
+    for derived in known:
+        if reading.text and derived.text_id == reading.text.text_id:
+            with objects.scratch_file() as out, suppress(ExtractionError, OSError):
+                limit = None if derived.complete else derived.bytes
+                extractors.extract(objects.path(reading.attachment_id), kind, out, limit)
+                os.truncate(out, derived.bytes)
+                with objects.stage(file_chunks(out)) as text:
+                    if text.id == derived.text_id:
+                        objects.publish(text)
 
 
 def count_pages(journal: Journal, attachment_id: str) -> FileDerived:
@@ -82,7 +108,8 @@ def _once(
         if found := own():
             return found
         known = cached(journal.history.log, home.index, attachment_id)
-        if (found := best(_stored(home.objects, known), extractor, limit)) is None:
+        found = best(known, extractor, limit)
+        if found is None or (found.text_id and not home.objects.is_sound(found.text_id)):
             blank = FileDerived(attachment_id, extractor, sources=(attachment_id,))
             try:
                 found = work(blank, home.objects.path(attachment_id))

@@ -7,19 +7,26 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict, replace
 
 from turnlog.attachments.ingest import Source
-from turnlog.errors import FileNotStagedError, InvalidArgumentError, InvalidEventError
-from turnlog.projections.chat_completions import RENDERER
+from turnlog.errors import DamageError, FileNotStagedError, InvalidArgumentError, InvalidEventError
 from turnlog.projections.recipes import Request
+from turnlog.projections.seen import Seen
 from turnlog.projections.transcript import Entry, transcript
-from turnlog.projections.view import Seen, view
-from turnlog.session import receipts, stored_files
+from turnlog.projections.view import view
+from turnlog.session import admission, receipts, stored_files
+from turnlog.session.admission import Attachable
+from turnlog.session.context import Context
 from turnlog.session.home import Home
+from turnlog.session.inbox import Inbox
 from turnlog.session.journal import Admitted, Journal, admit
+from turnlog.session.ownership import Ownership
 from turnlog.session.receipts import Receipt
 from turnlog.sessions import payloads, rules
 from turnlog.sessions.blocks import Attachment, Reader
-from turnlog.sessions.endpoints import DEFAULT_BASE_URL, without_credentials
+from turnlog.sessions.endpoints import BASE_URLS, without_credentials
 from turnlog.sessions.events import (
+    AssistantMessage,
+    Compacted,
+    CompactionStarted,
     Ending,
     Event,
     FileDerived,
@@ -37,9 +44,15 @@ from turnlog.sessions.records import Record
 if TYPE_CHECKING:
     from turnlog.attachments.texts import Text
 
-Attachable = Source | Attachment | Receipt
-
-_OURS = {SessionStarted, RequestSent, FilesDecided, FileDerived, FileStaged}
+_OURS = {
+    SessionStarted,
+    RequestSent,
+    FilesDecided,
+    FileDerived,
+    FileStaged,
+    CompactionStarted,
+    Compacted,
+}
 
 
 class Session:
@@ -50,7 +63,10 @@ class Session:
     """
 
     def __init__(self, home: Home, history: History) -> None:
-        self._journal = Journal(home, history)
+        self.journal = Journal(home, history)
+        """For the runtime. A program should need only the other attributes."""
+        self.inbox = Inbox(self.journal)
+        self.context = Context(self.journal)
         self._objects = home.objects
         self._history = history
         self._settings: Record | None = None
@@ -64,21 +80,21 @@ class Session:
 
     @property
     def home(self) -> Path:
-        return self._journal.home.path
+        return self.journal.home.path
 
     @property
     def version(self) -> int:
         """The number of events so far, inherited ones included."""
-        return self._journal.standing.version
+        return self.journal.standing.version
 
     @property
     def requests(self) -> int:
         """The number of attempts so far."""
-        return self._journal.standing.requests
+        return self.journal.standing.requests
 
     @property
     def settings(self) -> Settings | None:
-        if (version := self._journal.standing.settings) is None:
+        if (version := self.journal.standing.settings) is None:
             return None
         if (record := self._settings) is None or record.version != version:
             record = self._settings = self._history.record(version)
@@ -87,7 +103,7 @@ class Session:
 
     def refresh(self) -> None:
         """Catch up with what other writers have appended."""
-        self._journal.refresh()
+        self.journal.refresh()
 
     def append(
         self, *events: Event, expected_version: int | None = None, key: str | None = None
@@ -101,9 +117,10 @@ class Session:
             return self.version
         admitted = [*map(_admit, events)]
         for event, _ in admitted:
-            if event.sources and isinstance(event, UserMessage) and event.receipts:
+            if event.sources and isinstance(event, UserMessage) and event.attachments:
+                admission.refuse_if_child(self.journal)
                 return self._redeem(admitted, expected_version, key)
-        return self._journal.write(admitted, expected_version, key)
+        return self.journal.write(admitted, expected_version, key)
 
     def attach(
         self,
@@ -119,37 +136,24 @@ class Session:
 
     def stage(self, file: Source | Attachment, name: str | None = None) -> Receipt:
         """Store a file for a later message of this session. The receipt lasts 24 hours."""
+        admission.refuse_if_child(self.journal)
         with self._objects.pinned():
             block = file if isinstance(file, Attachment) else self.attach(file, name)
             stored_files.check_attachments(self._objects, UserMessage.of(block))
-            return receipts.issue(self._journal, block)
+            return receipts.issue(self.journal, block)
 
     def compose(self, text: str, attach: Iterable[Attachable] = ()) -> UserMessage:
         """Make a message of `text` and each file, block or receipt. Nothing is logged."""
-        items = _listed(attach)
-        staged = {
-            r.id: receipts.resolve(self._journal, r.id) for r in items if isinstance(r, Receipt)
-        }
-        blocks = [
-            staged[item.id] if isinstance(item, Receipt)
-            else item if isinstance(item, Attachment)
-            else self.attach(item)
-            for item in items
-        ]  # fmt: skip
-        if not text and not blocks:
-            raise InvalidArgumentError("the message is empty: give some text or attach a file")
-        message = UserMessage(UserMessage.of(*([text] if text else []), *blocks).blocks, (*staged,))
-        stored_files.check_attachments(self._objects, message)
-        return message
+        return admission.compose(self.journal, text, attach)
 
     def say(self, text: str, attach: Iterable[Attachable] = (), *, key: str | None = None) -> int:
         """Compose a user message and append it."""
-        attach = _listed(attach)
+        attach = admission.listed(attach)
         try:
             return self.append(self.compose(text, attach), key=key)
         except FileNotStagedError:
             # A retry finds its receipts used up by the very message that it repeats.
-            earlier = None if key is None else self._journal.logged_with(key)
+            earlier = None if key is None else self.journal.logged_with(key)
             cited = tuple(dict.fromkeys(item.id for item in attach if isinstance(item, Receipt)))
             match earlier:
                 case Record(event=UserMessage() as said) if said.receipts == cited:
@@ -159,9 +163,12 @@ class Session:
 
     def configure(self, *, reason: str = "", **changes: Any) -> None:
         """Change some fields of the `Settings`. If that changes nothing, nothing is logged."""
-        with self._journal.lock:
+        with self.journal.lock:
             old = self.settings
-            fields = (asdict(old) if old else {"base_url": DEFAULT_BASE_URL}) | changes
+            fields = (asdict(old) if old else {}) | changes
+            provider = fields.get("provider", "openai-chat")
+            if "base_url" not in changes and (old is None or old.provider != provider):
+                fields["base_url"] = BASE_URLS.get(provider, "")
             try:
                 new, _ = _admit(Settings(**fields))
             except TypeError as error:
@@ -173,12 +180,12 @@ class Session:
 
     def decide_files(self) -> FilesDecided | None:
         """Choose a reader for each file that has none, and log it. Making a request does this."""
-        with self._journal.lock:
-            if not self._journal.files().due:
+        with self.journal.lock:
+            if not self.journal.files().due:
                 return None
         from turnlog.session.deciding import decide_files
 
-        return decide_files(self._journal)
+        return decide_files(self.journal)
 
     def next_request(self) -> Request:
         """The request that the history calls for now. It is not logged."""
@@ -190,30 +197,49 @@ class Session:
 
     def recover(self, ending: Ending = "interrupted") -> None:
         """Close a turn that was left unfinished, with one result for each open call."""
-        with self._journal.lock:
-            self.append(*rules.closing_events(self._journal.standing, ending))
+        with self.journal.lock:
+            self.append(*rules.closing_events(self.journal.standing, ending))
+
+    def withdraw(
+        self, files: Iterable[str] = (), messages: Iterable[int] = (), reason: str = ""
+    ) -> None:
+        """Keep files (by name, path or id) and messages (by version) out of all later requests."""
+        ownership = Ownership(self.journal)
+        try:
+            event = self.context.withdrawal(files, messages, reason)
+            self.append(*rules.closing_events(self.journal.standing, "interrupted"), event)
+        finally:
+            ownership.release()
 
     def transcript(self, after: int = 0) -> Iterator[Entry]:
         """Every event with a version above `after`."""
         with self._history.naming_damage():
             yield from transcript(self._history.read(after, self.version))
 
+    def last_reply(self) -> AssistantMessage:
+        """An empty one if there has been none."""
+        with self.journal.lock:
+            version = self.journal.view().answered
+        reply = self._history.record(version).event if version else None
+        return reply if isinstance(reply, AssistantMessage) else AssistantMessage(())
+
     def view(self) -> list[Seen]:
-        """The messages as the model sees them, in no provider's format."""
-        self.decide_files()
+        """The messages as the model sees them, in no provider's format. It logs nothing.
+
+        It stops short of a message whose files are yet to be decided.
+        """
         with self._history.naming_damage():
             return view(self._history.read, self.version)
 
     def files(self) -> dict[str, Attachment]:
         """This session's attachments, by the paths that the model is given."""
-        with self._journal.lock:
-            return self._journal.files().by_path()
+        with self.journal.lock:
+            return self.journal.files().by_path()
 
     def readings(self) -> list[Reading]:
-        """How each attachment now reaches the model, and why."""
-        self.decide_files()
-        with self._journal.lock:
-            return list(self._journal.files().readings.values())
+        """How each attachment that has been decided reaches the model, and why."""
+        with self.journal.lock:
+            return list(self.journal.files().readings.values())
 
     def path(self, attachment: Attachment) -> Path:
         """A read-only file that has the attachment's name and content."""
@@ -225,15 +251,15 @@ class Session:
         from turnlog.session.deriving import text_of
 
         stored_files.check_attachments(self._objects, UserMessage.of(attachment))
-        return text_of(self._journal, attachment, limit)
+        return text_of(self.journal, attachment, limit)
 
     def snapshot(self) -> None:
         """Bring the snapshots up to date now, so that the next cold start need not."""
-        with self._journal.lock:
-            self._journal.bodies()
+        with self.journal.lock:
+            self.journal.bodies()
 
     def _request(self, *, log: bool) -> Request:
-        journal = self._journal
+        journal = self.journal
         while True:
             rules.check_sendable(journal.standing)
             self.decide_files()
@@ -242,29 +268,32 @@ class Session:
                     continue
                 rules.check_sendable(journal.standing)
                 bodies = journal.bodies()
-                body, url = bodies.body(self._objects.read), bodies.prompt.url
-                request = Request(
-                    self.requests + 1, url, {"content-type": "application/json"}, body
-                )
-                if log:
-                    plan = bodies.prompt.plan()
-                    sent = RequestSent(url, len(body), RENDERER, plan.recipe)
-                    journal.write([admit(sent, bodies.digest(body), *plan.pieces)])
-                return request
+                body, prompt = bodies.body(self._read_object), bodies.prompt
+                plan, wire = prompt.plan(), prompt.wire
+                sent = RequestSent(prompt.url, len(body), wire.renderer, plan.recipe, wire.headers)
+                request = Request.of(self.requests + 1, sent, body)
+                if not log or journal.write_if_current(
+                    [admit(sent, bodies.digest(body), *plan.pieces)]
+                ):
+                    return request
+
+    def _read_object(self, object_id: str) -> bytes:
+        try:
+            return self._objects.read(object_id)
+        except DamageError:
+            from turnlog.session.deriving import restore
+
+            for reading in self.readings():
+                if reading.text and reading.text.text_id == object_id:
+                    restore(self.journal, reading)
+            return self._objects.read(object_id)
 
     def _redeem(self, admitted: list[Admitted], expected: int | None, key: str | None) -> int:
-        with self._journal.lock:
-            if key is None or self._journal.logged_with(key) is None:
+        with self.journal.lock:
+            if key is None or self.journal.logged_with(key) is None:
                 for event, _ in admitted:
-                    for receipt in event.receipts if isinstance(event, UserMessage) else ():
-                        receipts.resolve(self._journal, receipt)
-            return self._journal.write(admitted, expected, key)
-
-
-def _listed(attach: Iterable[Attachable]) -> list[Attachable]:
-    if isinstance(attach, str | bytes | Path):
-        raise InvalidArgumentError("attach takes a list of files, as in attach=[path]")
-    return list(attach)
+                    admission.redeem(self.journal, getattr(event, "receipts", ()))
+            return self.journal.write(admitted, expected, key)
 
 
 def _admit(event: Event) -> Admitted:

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from turnlog.attachments.index import Index
 from turnlog.attachments.objects import Objects
+from turnlog.sessions.events import SessionStarted
+from turnlog.sessions.history import History
+from turnlog.sessions.records import Position
 
 
 class Home(Struct, frozen=True):
@@ -15,3 +18,6 @@ class Home(Struct, frozen=True):
     index: Index
     actor: bytes | None
     snapshot_due: Callable[[str], None]
+    history: Callable[[str], History]
+    start: Callable[[SessionStarted, Position], History]
+    """Begins a session whose history goes on from the position."""

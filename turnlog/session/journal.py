@@ -2,19 +2,25 @@
 
 import hmac
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from turnlog.errors import InvalidEventError, KeyReusedError, VersionConflictError
 from turnlog.projections.bodies import Bodies
+from turnlog.projections.control import Control
 from turnlog.projections.files import Files
 from turnlog.projections.snapshots import Snapshots
+from turnlog.projections.view import View
 from turnlog.session.home import Home
 from turnlog.session.stored_files import check_attachments
 from turnlog.sessions import payloads, rules
-from turnlog.sessions.events import Event
+from turnlog.sessions.blocks import ToolCall
+from turnlog.sessions.events import AssistantMessage, Event
 from turnlog.sessions.history import History
 from turnlog.sessions.log import now
 from turnlog.sessions.records import Header, Position, Record, seal
+from turnlog.sessions.rules import OpenCall
 
 SNAPSHOT_EVERY = 256
 """Events. A cold start folds at most this many beyond its snapshot."""
@@ -37,6 +43,10 @@ class Journal:
         self.home = home
         self.history = history
         self.lock = threading.RLock()
+        self.epoch: int | None = None
+        """Set while this writer owns the session."""
+        self.tap: Callable[[Event], None] | None = None
+        """Told of each event that this writer logs or catches up with."""
         self._snapshots = Snapshots(home.index, history)
         self.standing, head = self._snapshots.standing()
         self._head: Position | Record = head or history.start
@@ -68,14 +78,63 @@ class Journal:
                     if not (stale and self.pass_asides()):
                         raise
 
+    def write_if_current(self, admitted: Sequence[Admitted]) -> bool:
+        """For events made from the folds. False if asides came first: make them again."""
+        try:
+            self.write(admitted, self.standing.version)
+        except VersionConflictError:
+            if self.pass_asides():
+                return False
+            raise
+        return True
+
+    def transact(
+        self, decide: Callable[[], Sequence[Event]], key: str | None = None
+    ) -> list[Event]:
+        """Log the events that `decide` gives. If the session moves on first, it is asked again."""
+        with self.lock:
+            while events := list(decide()):
+                version = self.standing.version
+                try:
+                    self.write([*map(admit, events)], version, key)
+                    break
+                except VersionConflictError:
+                    self.catch_up()
+                    if self.standing.version == version:
+                        raise
+            return events
+
+    def catch_up(self) -> None:
+        """An owner takes in only asides: anything else means that it is the owner no more."""
+        with self.lock:
+            if self.epoch is None:
+                self.refresh()
+            else:
+                self.pass_asides()
+
     def logged_with(self, key: str) -> Record | None:
         """The last event of the append that had this idempotency key."""
         version = self.history.log.recorder.version_of_key(self.history.stream, self._keyed(key))
         return None if version is None else self.history.record(version)
 
+    def open_calls(self) -> list[tuple[OpenCall, ToolCall]]:
+        if not (calls := self.standing.calls):
+            return []
+        reply = self.history.record(calls[0].link[0]).event
+        assert isinstance(reply, AssistantMessage)
+        return [(call, reply.calls[call.link[1]]) for call in calls]
+
+    def control(self) -> Control:
+        with self.lock:
+            return self.bodies().prompt.control
+
+    def view(self) -> View:
+        """Hold the lock while using the result."""
+        return self.bodies().prompt.view
+
     def files(self) -> Files:
         """Hold the lock while using the result."""
-        return self.bodies().prompt.view.files
+        return self.view().files
 
     def bodies(self) -> Bodies:
         """The prompt fold, brought up to date. Hold the lock while using the result."""
@@ -104,10 +163,15 @@ class Journal:
             self._expect(expected)
         home, history, standing, head = self.home, self.history, self.standing, self._head
         last, records, refers = head.version + len(admitted), [], False
+        epoch = standing.epoch if self.epoch is None else self.epoch
+        if epoch < standing.epoch:
+            raise VersionConflictError(f"session {history.name!r} has been taken over")
+        if epoch > standing.epoch:
+            standing = replace(standing, epoch=epoch)
         for event, parts in admitted:
             standing, request, call = rules.advance(standing, event)
             own_key = key if standing.version == last else None
-            header = Header(now(), event.affects_request, request, call, own_key, home.actor)
+            header = Header(now(), event.affects_request, request, call, own_key, home.actor, epoch)
             records.append(head := seal(history.stream, head, header, event, parts))
             if event.sources:
                 refers = True
@@ -136,7 +200,7 @@ class Journal:
         """Catch up, if all that others have added is beside the conversation, such as an upload."""
         before = self.standing.version
         for record in self.history.read(before):
-            if type(record.event) not in rules.ASIDES:
+            if not record.event.aside:
                 return False
             self._advance(rules.follow(self.standing, record), [record])
         return self.standing.version > before
@@ -161,6 +225,9 @@ class Journal:
         self.standing, self._head = standing, records[-1]
         if self._bodies is not None:
             self._unrendered += records
+        if tap := self.tap:
+            for record in records:
+                tap(record.event)
 
     def _position(self) -> Position:
         return Position(self._head.stream, self._head.version, self._head.hash)

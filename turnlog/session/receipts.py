@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec import Struct
 
 from turnlog.errors import FileNotStagedError
-from turnlog.session.journal import Journal, admit
+from turnlog.session.journal import Journal
 from turnlog.sessions.blocks import Attachment, object_ids
 from turnlog.sessions.events import FileStaged
 from turnlog.sessions.log import now
@@ -23,7 +23,7 @@ class Receipt(Struct, frozen=True):
 def issue(journal: Journal, block: Attachment) -> Receipt:
     receipt = Receipt(secrets.token_hex(12))
     expires = now() + LIFETIME // timedelta(microseconds=1)
-    journal.write([admit(FileStaged(receipt.id, block, expires, sources=object_ids(block)))])
+    journal.transact(lambda: [FileStaged(receipt.id, block, expires, sources=object_ids(block))])
     return receipt
 
 

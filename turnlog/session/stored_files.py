@@ -7,7 +7,7 @@ from turnlog.attachments.names import safe_name
 from turnlog.attachments.objects import Objects
 from turnlog.errors import AttachmentError, ImageError, InvalidArgumentError
 from turnlog.sessions.blocks import Attachment, FileBlock, ImageBlock, Reader
-from turnlog.sessions.events import Event, Message
+from turnlog.sessions.events import Event, WithBlocks
 
 MAX_IMAGES = 20
 """In one message."""
@@ -16,10 +16,10 @@ MAX_IMAGES = 20
 def attach(
     objects: Objects,
     source: Source,
-    name: str | None,
-    media_type: str | None,
-    as_file: bool,
-    reader: Reader | None,
+    name: str | None = None,
+    media_type: str | None = None,
+    as_file: bool = False,
+    reader: Reader | None = None,
 ) -> Attachment:
     if reader not in (None, *get_args(Reader)):
         raise InvalidArgumentError(
@@ -38,7 +38,7 @@ def check_attachments(objects: Objects, event: Event) -> None:
     for source in event.sources:
         if isinstance(source, str) and objects.size(source) is None:
             raise AttachmentError(f"{source} is not in this store. Attach the file first.")
-    blocks = event.attachments if isinstance(event, Message) else []
+    blocks = event.attachments if isinstance(event, WithBlocks) else []
     for block in blocks:
         if block.name != safe_name(block.name):
             raise AttachmentError(f"{block.name!r} is not a safe name. Get blocks from attach().")

@@ -1,0 +1,172 @@
+"""The agent loop: log, send, stream, run tools in parallel, log.
+
+The schedule says what to do next, and has logged it by then. The loop does it, and keeps no state
+of its own, so a turn goes the same way whether or not the process restarted in the middle.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import trio
+
+from turnlog.errors import (
+    ApprovalNeededError,
+    AttachmentError,
+    InvalidEventError,
+    ProviderError,
+    TurnCancelledError,
+    TurnlogError,
+)
+from turnlog.projections.recipes import Request
+from turnlog.runtime.client import Client, wait_before_retry
+from turnlog.runtime.compaction import Compaction
+from turnlog.runtime.diagnosis import diagnose
+from turnlog.runtime.schedule import Action, Calls, Schedule
+from turnlog.runtime.tools import Tool, ToolContext, failure
+from turnlog.session import Session
+from turnlog.sessions.blocks import ToolCall
+from turnlog.sessions.events import AssistantMessage, Ending, Event, RequestFailed, TurnEnded
+
+if TYPE_CHECKING:
+    from turnlog.runtime.agent import Agent
+
+Listener = Callable[[str | Event], None]
+"""Hears text as it streams in, and each event once it is logged."""
+
+CANCEL_POLL_SECONDS = 0.1
+
+_T = TypeVar("_T")
+
+
+class Loop:
+    """One spell as a session's owner. It lasts until there is nothing left to do."""
+
+    def __init__(self, agent: "Agent", session: Session, listener: Listener | None) -> None:
+        self._agent = agent
+        self._session = session
+        self._listener = listener or (lambda _: None)
+        self.schedule = Schedule(agent, session)
+        self._client = Client()
+        self._doing = trio.CancelScope()
+        self._reply: AssistantMessage | None = None
+        self._cancelled = False
+
+    async def run(self, begin: Callable[[], Action | None]) -> AssistantMessage | None:
+        """However this ends, what finished is kept and the session is ready for a next message."""
+        try:
+            action = await self._blocking(begin)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._watch_for_cancel)
+                while action is not None:
+                    following = None
+                    with trio.CancelScope() as self._doing:
+                        following = await self._do(action)
+                    action = following or await self._blocking(self.schedule.next)
+                nursery.cancel_scope.cancel()
+        except BaseException as error:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            ending: Ending | None = "failed" if isinstance(error, Exception) else "cancelled"
+            ending = None if isinstance(error, ApprovalNeededError) else ending
+            # If this fails too, the next owner settles what is open.
+            with trio.CancelScope(shield=True), suppress(TurnlogError):
+                await self._blocking(self.schedule.end, ending)
+            raise error
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._client.aclose()
+        if self._cancelled:
+            raise TurnCancelledError("the turn was cancelled")
+        return self._reply
+
+    async def _do(self, action: Action) -> Action | None:
+        match action:
+            case Request():
+                return await self._ask(action)
+            case Calls():
+                context = self._agent.tool_context(self._session, self.schedule.model, action.plan)
+                async with trio.open_nursery() as nursery:
+                    for tool, call in action.calls:
+                        nursery.start_soon(self._call, tool, call, context)
+                return None
+            case Compaction():
+                return await self._compact(action)
+
+    async def _ask(self, request: Request) -> Compaction | None:
+        try:
+            reply = await self._send(request, self._session.log_request, self._listener)
+        except ProviderError as error:
+            if not (remedy := await self._blocking(self.schedule.healer.heal, error, request)):
+                raise
+            return None if remedy is True else remedy
+        self.schedule.healer.accepted()
+        self.schedule.pending += [reply] if reply.calls else [reply, TurnEnded()]
+        self._reply = reply
+        return None
+
+    async def _compact(self, plan: Compaction) -> Compaction | None:
+        context = self._session.context
+        log = partial(context.log_summary_request, plan.cut, plan.budget, plan.reason, plan.focus)
+        summary, usage = "", None
+        try:
+            reply = await self._send(await self._blocking(log), log, None)
+            summary, usage = reply.text.strip(), reply.usage
+        except ProviderError as error:
+            if diagnose(error) in ("overflow", "size") and (smaller := plan.halved()):
+                return smaller
+            if error.status not in (400, 413, 422):  # An outage is no reason to lose detail.
+                raise
+        excerpts = min(plan.budget, plan.cut.bytes) // 4
+        await self._blocking(context.compact, plan.cut, summary or excerpts, plan.reason, usage)
+        return None
+
+    async def _send(
+        self, request: Request, log_again: Callable[[], Request], on_text: Listener | None
+    ) -> AssistantMessage:
+        """Each attempt is a logged request, and each failure is logged with what had arrived."""
+        model, pending = self.schedule.model, self.schedule.pending
+        for retries in range(model.retries + 1):
+            reply = model.api.reply()
+            try:
+                await self._client.send(model, request, reply, on_text or (lambda _: None))
+                return reply.finished()
+            except ProviderError as error:
+                pending += filter(
+                    None, [reply.so_far("failed"), RequestFailed(str(error), error.status)]
+                )
+                await self._blocking(self.schedule.flush)
+                if retries == model.retries or not error.passing or diagnose(error):
+                    raise
+                await trio.sleep(wait_before_retry(error, retries))
+            except BaseException:
+                pending += filter(None, [reply.so_far("interrupted" if on_text else "failed")])
+                raise
+            request = await self._blocking(log_again)
+        raise AssertionError("the last attempt returns or raises")
+
+    async def _call(self, tool: Tool, call: ToolCall, context: ToolContext) -> None:
+        result = await tool.run(call, context)
+        with trio.CancelScope(shield=True):  # What has finished is kept, even on a cancel.
+            try:
+                await self._blocking(self._session.append, result)
+            except (InvalidEventError, AttachmentError) as error:
+                refused = failure(call, f"the tool ran, but its result was refused: {error}")
+                await self._blocking(self._session.append, refused)
+
+    async def _watch_for_cancel(self) -> None:
+        while True:
+            await trio.sleep(CANCEL_POLL_SECONDS)
+            doing = self._doing
+            if await trio.to_thread.run_sync(self.schedule.cancel_asked):
+                doing.cancel()
+
+    async def _blocking(self, work: Callable[..., _T], *arguments: object) -> _T:
+        try:
+            return await trio.to_thread.run_sync(work, *arguments)
+        finally:
+            while self.schedule.logged:
+                if isinstance(event := self.schedule.logged.popleft(), TurnEnded):
+                    self._cancelled = event.ending == "cancelled"
+                self._listener(event)
