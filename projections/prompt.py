@@ -4,6 +4,9 @@ Each message is rendered once, as it enters the view. That gives its bytes, whic
 and its piece, which waits for the next request to store it. So a request costs what is new in it.
 """
 
+from heapq import nlargest
+from itertools import groupby
+
 from msgspec import Struct
 
 from turnlog.projections import control, recipes
@@ -16,6 +19,7 @@ from turnlog.projections.wire import TAIL, WIRES, Wire
 from turnlog.sessions.events import AssistantMessage, RequestSent, Run, Settings, ToolResult
 from turnlog.sessions.records import Record
 
+_STRETCHES = 4
 _TAIL_PIECE = recipes.piece([TAIL], None, [])
 
 
@@ -67,11 +71,11 @@ class Prompt(Struct):
         added = self.view.apply(record, reread)
         if self.history.since != self.view.since:
             self.history = Rendered(self.view.since)
-        stored: dict[bytes | None, int] | None = None
+        from_nothing = self.history.since and not (self.history.runs or self.history.unsent)
         for seen in added:
-            if stored is None:
-                stored = self._stored_pieces(record, reread)
-            self._render(seen, stored)
+            self._render(seen)
+        if from_nothing and self.history.unsent:
+            self._reuse_pieces(record, reread)
         match event := record.event:
             case RequestSent():
                 self._count_pieces(event, record)
@@ -110,23 +114,31 @@ class Prompt(Struct):
         # Another renderer's pieces are of no use to us, but they take numbers.
         self.next_piece += stored
 
-    def _stored_pieces(self, record: Record, reread: Reread) -> dict[bytes | None, int]:
-        """A view that starts again renders most messages as before, so their pieces serve."""
-        if not self.history.since or self.history.runs or self.history.unsent:
-            return {}
+    def _reuse_pieces(self, record: Record, reread: Reread) -> None:
+        """A view that starts again renders most messages as before, so their pieces serve.
+
+        Only the longest stretches are reused, as every later recipe must list each of them.
+        """
         window = reread(self.view.window, record.version - 1)
         pieces = [piece for earlier in window for piece in earlier.parts[FIRST_PIECE_PART:]]
-        return {piece: number for number, piece in enumerate(pieces, self.next_piece - len(pieces))}
+        numbers: dict[int | bytes | None, int]
+        numbers = {piece: n for n, piece in enumerate(pieces, self.next_piece - len(pieces))}
+        unsent = self.history.unsent
+        found = [(at, numbers[piece]) for at, piece in enumerate(unsent) if piece in numbers]
+        # Within a stretch, the place in the view and the piece's number rise together.
+        steps = groupby(enumerate(found), lambda f: (f[1][0] - f[0], f[1][1] - f[0]))
+        for stretch in nlargest(_STRETCHES, ([*group] for _, group in steps), key=len):
+            for _, (at, number) in stretch:
+                unsent[at] = number
 
-    def _render(self, seen: Seen, stored: dict[bytes | None, int]) -> None:
+    def _render(self, seen: Seen) -> None:
         history, wire = self.history, self.wire
 
         def add(fragment: Fragment, record: Record | None, sources: list[int]) -> None:
             if history.runs or history.unsent:
                 fragment = [b",", *fragment]
             history.chunks += recipes.chunks(fragment)
-            piece = recipes.piece(fragment, record, sources)
-            history.unsent.append(stored.get(piece, piece) if stored else piece)
+            history.unsent.append(recipes.piece(fragment, record, sources))
 
         def add_from_user(fragment: Fragment, record: Record | None, sources: list[int]) -> None:
             if self.view.alternate and not history.after_reply:

@@ -94,6 +94,15 @@ def test_resuming_reads_only_the_events_after_the_snapshot(home, monkeypatch):
     assert len(read) < 30
 
 
+def test_a_recipe_stays_short_after_a_change_of_provider(home):
+    fill(home)
+    with Store(home) as store:
+        session = store.session("s")
+        session.configure(provider="anthropic")
+        session.log_request()
+        assert len(store.history("s").record(session.version).event.recipe) <= 12
+
+
 def test_a_request_takes_the_same_room_however_long_the_history(home):
     fill(home, turns=400)
     sizes = sql(
