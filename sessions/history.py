@@ -40,7 +40,7 @@ class History:
                 if after < last:
                     yield from self.log.read(fork.stream, after, last)
                     after = last
-            if upto is None or after < upto:
+            if self.log.recorder.has(self.stream, after + 1) if upto is None else after < upto:
                 yield from self.log.read(self.stream, after, upto)
 
     def record(self, version: int) -> Record:

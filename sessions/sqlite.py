@@ -139,6 +139,19 @@ class Recorder(SQLiteApplicationRecorder):
                 with self.use():
                     raise
 
+    def has(self, stream: str, version: int) -> bool:
+        """A quick look for news. It uses the writer's connection if no one is writing."""
+        sql = "SELECT 1 FROM events WHERE originator_id = ? AND originator_version >= ? LIMIT 1"
+        if not self._writing.acquire(blocking=False):
+            return bool(self._query(sql, stream, version))
+        try:
+            with self.use():
+                cursor = self._writer.cursor()
+                cursor.execute(sql, (stream, version))
+                return bool(cursor.fetchall())
+        finally:
+            self._writing.release()
+
     def version_of_key(self, stream: str, key: bytes) -> int | None:
         sql = "SELECT originator_version FROM events WHERE originator_id = ? AND key = ?"
         rows = self._query(sql, stream, key)

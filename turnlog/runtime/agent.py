@@ -75,7 +75,6 @@ class Agent:
         def begin() -> Action | None:
             # First whatever may be refused, so that a refusal changes nothing.
             self._config(session)
-            session.journal.catch_up()
             repeated = id is not None and session.inbox.logged(id, prompt)
             message = None if repeated else session.compose(prompt, attach)
             return loop.schedule.begin(message, id, take_over)
@@ -134,7 +133,7 @@ class Agent:
             options=model.options,
             endpoint=endpoint,
             system=self.system,
-            tools=[tool.spec for tool in self.tools.values()],
+            tools=tuple(tool.spec for tool in self.tools.values()),
             policy_chosen=self.policy is not None,
             **reading | ({"policy": self.policy} if self.policy else {}),
         )

@@ -128,7 +128,7 @@ class Config(Struct, frozen=True):
         return {
             "policy": first("policy") or "automatic",
             "legacy_uploads": bool(first("legacy_uploads")),
-            "routes": [section.routes for section in sections if section.routes],
+            "routes": tuple(section.routes for section in sections if section.routes),
             "limits": replace(
                 limits,
                 # Asking for more would not make the provider take it.

@@ -165,7 +165,9 @@ class Session:
         """Change some fields of the `Settings`. If that changes nothing, nothing is logged."""
         with self.journal.lock:
             old = self.settings
-            fields = (asdict(old) if old else {}) | changes
+            current = asdict(old) if old else {}
+            if (fields := current | changes) == current:
+                return
             provider = fields.get("provider", "openai-chat")
             if "base_url" not in changes and (old is None or old.provider != provider):
                 fields["base_url"] = BASE_URLS.get(provider, "")

@@ -26,6 +26,7 @@ SNAPSHOT_EVERY = 256
 """Events. A cold start folds at most this many beyond its snapshot."""
 
 _STANDING_EVERY = 32
+_LOOSE_CHUNKS = 2048
 
 Admitted = tuple[Event, tuple[bytes, ...]]
 """An event that is known to load, and its parts."""
@@ -152,7 +153,8 @@ class Journal:
         with self.history.naming_damage():
             for record in records:
                 bodies.prompt.apply(record, self.history.read)
-        if before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
+        rendered_anew = len(bodies.prompt.history.chunks) > _LOOSE_CHUNKS
+        if rendered_anew or before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
             self._snapshots.save_bodies(bodies, self._position())
             self._snapshots.save_standing(self.standing, self._position())
         self._bodies = bodies

@@ -30,7 +30,7 @@ def issue(journal: Journal, block: Attachment) -> Receipt:
 def resolve(journal: Journal, receipt_id: str) -> Attachment:
     with journal.lock:
         if receipt_id not in journal.files().receipts:
-            journal.pass_asides()  # Another writer may have staged it.
+            journal.catch_up()  # Another writer may have staged it.
         staged = journal.files().receipts.get(receipt_id)
     if staged is None or staged.expires <= now():
         raise FileNotStagedError(
