@@ -9,9 +9,9 @@ from turnlog.attachments.extractors.package import Package, attribute
 
 _HEADING = re.compile(r"heading (\d)|title", re.IGNORECASE)
 _ROMAN = {
-    **{"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90},
-    **{"l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1},
-}
+    "m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90,
+    "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1,
+}  # fmt: skip
 
 
 class Styles:

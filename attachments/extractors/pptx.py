@@ -5,6 +5,7 @@ from pathlib import Path
 
 from turnlog.attachments.extractors import limits, marks
 from turnlog.attachments.extractors.drawings import Drawings
+from turnlog.attachments.extractors.failures import damaged
 from turnlog.attachments.extractors.package import opened
 from turnlog.attachments.extractors.remarks import remark
 
@@ -16,6 +17,8 @@ def read(path: Path) -> Iterator[str]:
         limits.PAGES.check(len(listed))
         for number, entry in enumerate(listed, 1):
             part = links[entry.attrib["r:id"]].target
+            if part not in package:
+                raise damaged()
             slide, drawings = package.root(part), Drawings(package, part)
             yield marks.slide(number, hidden=slide.get("show") in ("0", "false"))
             yield drawings.lines(slide)

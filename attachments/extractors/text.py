@@ -7,8 +7,6 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from turnlog.attachments.extractors.failures import ExtractionError
-
 SAMPLE_BYTES = 2**17
 
 
@@ -40,9 +38,7 @@ def _decoded(path: Path) -> Iterator[str]:
         else:
             return
         sample = chunk + next(chunks, b"")
-        encoding, _ = sniff(sample)
-        if encoding is None:
-            raise ExtractionError("unparseable", "it holds binary data, not text")
+        encoding = sniff(sample)[0] or "utf-8"  # A run of NULs in a log costs it nothing else.
         yield from codecs.iterdecode(chain([sample], chunks), encoding, "replace")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from python_calamine import CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
@@ -19,11 +20,14 @@ def read(path: Path) -> Iterator[str]:
 
 
 def _opened(path: Path) -> CalamineWorkbook:
-    try:
-        with path.open("rb") as file:  # Given a path, calamine would go by its extension.
-            return CalamineWorkbook.from_filelike(file)
-    except PasswordError as error:
-        raise encrypted() from error
+    """Only under the right extension does calamine say why it cannot open a file."""
+    with TemporaryDirectory() as folder:
+        link = Path(folder, "workbook.xls")
+        link.symlink_to(path)
+        try:
+            return CalamineWorkbook.from_path(link)
+        except PasswordError as error:
+            raise encrypted() from error
 
 
 def _cell(value: object) -> str:

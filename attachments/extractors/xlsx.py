@@ -17,7 +17,7 @@ from turnlog.attachments.extractors.xlsx_rows import Rows
 
 # Fonts, sizes, colours, sections, and fields such as the page number.
 _PRINT_CODE = re.compile(r'&("[^"]*"|\d+|K[0-9A-Fa-f+-]{6}|.)')
-_PRINTED = {"&": "&", "L": " ", "C": " ", "R": " "}
+_PRINTED = {"&": "&", "L": " ", "C": " ", "R": " ", "P": "#", "N": "#"}
 
 
 def read(path: Path) -> Iterator[str]:
@@ -36,7 +36,7 @@ def read(path: Path) -> Iterator[str]:
 def _sheet(package: Package, part: str, rows: Rows) -> Iterator[str]:
     roots = list[Element]()
     with package.open(part) as file:
-        runs = records(file, "row", rows.parsed, rows.matched, roots.append)
+        runs = records(file, "row", rows.parsed, rows.layout.rows, roots.append)
         yield from table(chain.from_iterable(runs))
     yield from dict.fromkeys(_margins(roots[0]))
     yield from _comments(package, part)

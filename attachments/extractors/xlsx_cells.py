@@ -16,7 +16,7 @@ Reader = Callable[[str], str]
 PLAIN_TEXT = r'<t(?: xml:space="preserve")?>([^<]*)</t>'
 
 _PLAIN_STRING = re.compile(f"<si>{PLAIN_TEXT}(?:<phoneticPr [^>]*/>)?</si>")
-_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _BOOLEANS = {"1": "TRUE", "0": "FALSE", "true": "TRUE", "false": "FALSE"}
 
 
@@ -38,7 +38,7 @@ class Cells:
             case "s":
                 return self._shared
             case "b":
-                return lambda stored: _BOOLEANS.get(stored, stored)
+                return _boolean
             case "d":
                 return _iso_date
         return _decoded
@@ -87,8 +87,17 @@ def _format_codes(styles: Element) -> Iterator[str]:
 
 
 def _decoded(text: str) -> str:
-    """Excel writes control characters as _x000D_."""
-    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text) if "_x" in text else text
+    """Excel writes control characters as _x000D_, and some writers all of UTF-16."""
+    return _ESCAPES.sub(_characters, text) if "_x" in text else text
+
+
+def _characters(escapes: re.Match[str]) -> str:
+    units = escapes[0].replace("_x", "").replace("_", "")
+    return bytes.fromhex(units).decode("utf-16-be", "replace")
+
+
+def _boolean(stored: str) -> str:
+    return _BOOLEANS.get(stored, stored)
 
 
 def _iso_date(stored: str) -> str:
