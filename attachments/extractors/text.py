@@ -22,7 +22,12 @@ def sniff(sample: bytes) -> tuple[str | None, str]:
     import chardet
 
     found = chardet.detect(
-        _uncoloured(sample), max_bytes=2 * SAMPLE_BYTES, compat_names=False, prefer_superset=True
+        _uncoloured(sample),
+        max_bytes=2 * SAMPLE_BYTES,
+        compat_names=False,
+        prefer_superset=True,
+        # With DOS and old Mac code pages in the running, a few accents often lose to one of them.
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
     )
     return found["encoding"], found["mime_type"] or "application/octet-stream"
 
