@@ -31,7 +31,7 @@ class Dialect(Struct, frozen=True):
 def read(path: Path) -> Iterator[str]:
     csv.field_size_limit(2**31 - 1)
     pieces = text.read(path)
-    sample = "".join(islice(pieces, 1))
+    sample = "".join(islice(pieces, 2))  # The first may be only the lines before an accent.
     separator = dialect(sample).separator
     if declared := _DECLARATION.match(sample):
         sample = sample[declared.end() :]

@@ -27,11 +27,12 @@ _BY_SUFFIX: dict[str, Kind] = {
 _SAYS_NOTHING = {"", ".dat", ".data", ".bin", ".tmp"}
 _ENCRYPTED: dict[str, Kind] = {".xl": "xlsx", ".do": "docx", ".pp": "pptx"}
 _ARCHIVES = {
-    *("application/gzip", "application/x-bzip2", "application/x-xz", "application/zstd"),
+    *("application/x-bzip2", "application/x-xz", "application/zstd"),
     *("application/x-tar", "application/x-7z-compressed", "application/vnd.rar"),
 }
 # Readers allow a little before a PDF's header. A text that only mentions one has no object after.
 _PDF = re.compile(rb"\s*%PDF-\d|.{1,1024}?%PDF-\d\.\d\s+(%.{0,80}?\s)?\d+ \d+ obj", re.DOTALL)
+_GZIP = b"\x1f\x8b\x08"
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x15\x16\x19]|PARE.{0,3}\0", re.DOTALL)
 _MARKUP = re.compile(r'\s*(<[!?]\w|<html|<table|\{\s*"|\[\s*[{\[])', re.IGNORECASE)
 _TEXTUAL = re.compile(r"text/.*|.*[/+](json|xml)")
@@ -53,6 +54,8 @@ def identify(path: Path, name: str) -> Format:
         return _format("pdf")
     if _PARQUET.match(head):
         return _format("parquet")
+    if head.startswith(_GZIP):  # A short one has the NULs of UTF-16.
+        return Format("archive", "application/gzip")
     encoding, media_type = text.sniff(head)
     if encoding:
         return _textual(head.decode(encoding, "replace"), suffix)

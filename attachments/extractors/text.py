@@ -2,12 +2,15 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 SAMPLE_BYTES = 2**17
+
+_EVIDENCE = re.compile(rb"[\0\x80-\xff]|\x1b(?!\[)")
 
 
 def read(path: Path) -> Iterator[str]:
@@ -42,7 +45,10 @@ def _decoded(path: Path) -> Iterator[str]:
             yield chunk.decode()
         else:
             return
-        sample = chunk + next(chunks, b"")
+        evidence = _EVIDENCE.search(chunk)
+        line = chunk.rfind(b"\n", 0, evidence.start() if evidence else 0) + 1
+        yield chunk[:line].decode()
+        sample = chunk[line:] + next(chunks, b"")
         encoding = sniff(sample)[0] or "utf-8"  # A run of NULs in a log costs it nothing else.
         yield from codecs.iterdecode(chain([sample], chunks), encoding, "replace")
 
