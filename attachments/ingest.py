@@ -15,7 +15,15 @@ from turnlog.errors import AttachmentError
 if TYPE_CHECKING:
     from turnlog.attachments.images import Picture
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Iterable[bytes]
+
+class Handover(Struct, frozen=True):
+    """A synced file on the store's disk, never to change, to be linked rather than copied."""
+
+    path: Path
+
+
+_Bytes = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Iterable[bytes]
+Source = _Bytes | Handover
 """A path, the bytes themselves, a binary file, or chunks of bytes."""
 
 
@@ -37,7 +45,12 @@ def ingest(
         own = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "")
         name = os.fspath(own) if isinstance(own, str | os.PathLike) else ""
     name = safe_name(name)
-    with objects.stage(_chunks(source, name)) as original:
+    staging = (
+        objects.adopt(source.path)
+        if isinstance(source, Handover)
+        else objects.stage(_chunks(source, name))
+    )
+    with staging as original:
         picture = None
         if not as_file:
             from turnlog.attachments.images import normalise
@@ -53,7 +66,7 @@ def ingest(
     return Ingested(name, sent.id, sent.size, original.id, picture)
 
 
-def _chunks(source: Source, name: str) -> Iterator[bytes]:
+def _chunks(source: _Bytes, name: str) -> Iterator[bytes]:
     label = os.fspath(source) if isinstance(source, str | os.PathLike) else name
     try:
         if isinstance(source, str | os.PathLike):

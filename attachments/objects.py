@@ -59,9 +59,21 @@ class Objects:
                     hashing = hasher.submit(digest.update, chunk)
                     size += file.write(chunk)
                 file.flush()
-                os.fchmod(file.fileno(), 0o400)
                 os.fsync(file.fileno())
             yield Staged(path, f"sha256:{digest.hexdigest()}", size)
+
+    @contextmanager
+    def adopt(self, file: Path) -> Iterator[Staged]:
+        """`stage` with no copy. The file keeps its name too, so a crash now loses nothing."""
+        second_name = file.with_name(f"{file.name}.staged")
+        try:
+            with disk.writing(file), file.open("rb") as source:
+                second_name.unlink(missing_ok=True)
+                second_name.hardlink_to(file)
+                digest = hashlib.file_digest(source, "sha256").hexdigest()
+            yield Staged(second_name, f"sha256:{digest}", file.stat().st_size)
+        finally:
+            second_name.unlink(missing_ok=True)
 
     def publish(self, staged: Staged) -> None:
         """Make staged bytes a durable object. They replace a damaged copy of themselves."""
@@ -69,6 +81,7 @@ class Objects:
         with disk.writing(self._root):
             disk.make_folder(path.parent)
             if not (path.exists() and filecmp.cmp(staged.path, path, shallow=False)):
+                staged.path.chmod(0o400)
                 staged.path.replace(path)
                 shutil.rmtree(self._home / file_path(staged.id, ""), ignore_errors=True)
             disk.sync_folder(path.parent)

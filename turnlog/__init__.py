@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from turnlog.api import Store as Store
     from turnlog.errors import ToolError as ToolError
     from turnlog.errors import TurnlogError as TurnlogError
+    from turnlog.host.server import serve as serve
     from turnlog.projections.recipes import Request as Request
     from turnlog.runtime.agent import Agent as Agent
     from turnlog.runtime.code import code as code
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "api": "Store",
     "errors": "ToolError TurnlogError",
+    "host.server": "serve",
     "projections.recipes": "Request",
     "runtime.agent": "Agent",
     "runtime.code": "code",

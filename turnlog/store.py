@@ -119,8 +119,12 @@ class BaseStore:
             with suppress(SessionNotFoundError):
                 return self.session(name, create=False)
             with suppress(SessionExistsError):
-                return Session(self._shared, self._start(SessionStarted(name), ORIGIN))
+                return self.start(name)
         return Session(self._shared, self.history(name))
+
+    def start(self, name: str) -> Session:
+        """A new session. Raises SessionExistsError if the name is taken."""
+        return Session(self._shared, self._start(SessionStarted(name), ORIGIN))
 
     def sessions(self) -> list[SessionInfo]:
         """Every session, oldest first."""

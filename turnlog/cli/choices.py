@@ -1,7 +1,7 @@
 """From the command line's options, and what a session used last, to an agent."""
 
 import os
-import warnings
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from turnlog.cli.terminal import note
 from turnlog.runtime.agent import Agent
+from turnlog.runtime.code import code
 from turnlog.runtime.config import Config, Endpoint
 from turnlog.runtime.model import Model
 from turnlog.runtime.providers import APIS
-from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS, NoSandboxWarning
+from turnlog.runtime.sandbox import sandbox_problem
+from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS
 from turnlog.runtime.tools import Permissions, Tool
 from turnlog.sessions.endpoints import without_credentials
 from turnlog.sessions.events import Provider, Settings
@@ -45,21 +47,21 @@ class Choices(Struct, frozen=True):
         return bool(self.model or self.provider or self.endpoint)
 
 
-def agent_for(given: Choices, last: Settings | None, home: Path) -> Agent:
-    config = Config.load(home, given.config)
-    with warnings.catch_warnings(record=True, action="always", category=NoSandboxWarning) as warned:
-        agent = Agent(
-            _model(given, last, config),
-            system=given.system if given.system is not None else last.system if last else "",
-            tools=_tools(given, last),
-            workspace=given.workspace,
-            permissions=given.permissions,
-            policy=given.policy or (last.policy if last and last.policy_chosen else None),
-            config=config,
-        )
-    for warning in warned:
-        note(str(warning.message))
-    return agent
+def agent_for(given: Choices, last: Settings | None, home: Path, *, quietly: bool = False) -> Agent:
+    config, tools = Config.load(home, given.config), _tools(given, last)
+    if any(tool.function is code for tool in tools) and (problem := sandbox_problem()):
+        tools = [tool for tool in tools if tool.function is not code]
+        if not quietly:
+            note(f"The code tool is not loaded. {problem}")
+    return Agent(
+        _model(given, last, config),
+        system=given.system if given.system is not None else last.system if last else "",
+        tools=tools,
+        workspace=given.workspace,
+        permissions=given.permissions,
+        policy=given.policy or (last.policy if last and last.policy_chosen else None),
+        config=config,
+    )
 
 
 def _tools(given: Choices, last: Settings | None) -> list[Tool]:
@@ -67,7 +69,12 @@ def _tools(given: Choices, last: Settings | None) -> list[Tool]:
     asked = [tool.name for tool in last.tools if tool.needs_approval] if last else []
     names = names if given.tools is None else given.tools.split(",")
     asked = asked if given.ask is None else given.ask.split(",")
-    return [Tool(f, needs_approval=name in asked) for name, f in BUILT_IN.items() if name in names]
+    return [_tool(name, name in asked) for name in BUILT_IN if name in names]
+
+
+@cache
+def _tool(name: str, needs_approval: bool) -> Tool:
+    return Tool(BUILT_IN[name], needs_approval=needs_approval)
 
 
 def _model(given: Choices, last: Settings | None, config: Config) -> Model:

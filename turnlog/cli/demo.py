@@ -9,7 +9,9 @@ import sys
 import tempfile
 from hashlib import sha256
 from itertools import count as counter
+from itertools import takewhile
 from pathlib import Path
+from textwrap import indent
 
 from turnlog.api import Store
 from turnlog.cli.printer import Printer
@@ -18,6 +20,7 @@ from turnlog.runtime.agent import Agent
 from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel
 from turnlog.sessions.blocks import ToolCall
+from turnlog.sessions.events import AssistantMessage
 
 _QUESTION = "Which month had the most rain?"
 _FILE = b"January: 78 mm\nFebruary: 61 mm\nMarch: 112 mm\nApril: 47 mm\n"
@@ -54,6 +57,7 @@ def run_demo(home: Path | None) -> bool:
     out("\n3. Try next:\n")
     for arguments in (f"show {name}", f"request {name} 2", f"diff {name} 1 2", "verify"):
         out(f"{command} {arguments} --home {shlex.quote(str(home))}")
+    out(f"{command} serve --demo")
     out(f'{command} run "Summarise this" --attach FILE --model NAME --base-url URL')
     return all(exact) and verified
 
@@ -65,3 +69,18 @@ def _reply(last: dict[str, str]) -> str | ToolCall:
         return ToolCall("call_1", "read", json.dumps({"path": path}))
     month, rain = max(re.findall(r"(\w+): (\d+) mm", last["content"]), key=lambda row: int(row[1]))
     return f"Scripted model: {month} had the most rain, with {rain} mm."
+
+
+def reading_script(body: bytes) -> str | AssistantMessage:
+    """For `turnlog serve --demo`: read each new attachment, then say what came back."""
+    messages = json.loads(body)["messages"]
+    latest = list(takewhile(lambda message: message["role"] != "assistant", reversed(messages)))
+    if results := [message["content"] for message in reversed(latest) if message["role"] == "tool"]:
+        quoted = "\n\n".join(indent(text[:600].strip(), "> ", lambda _: True) for text in results)
+        return f"**Scripted model.** This is how what I read begins:\n\n{quoted}"
+    if paths := re.findall(r'read-only at \\"(.+?)\\"', json.dumps(latest, ensure_ascii=False)):
+        calls = (
+            ToolCall(f"call_{n}", "read", json.dumps({"path": p})) for n, p in enumerate(paths)
+        )
+        return AssistantMessage.of(*calls)
+    return "**Scripted model.** Attach a document or a workbook, and I will read it."

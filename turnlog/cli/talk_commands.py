@@ -79,6 +79,45 @@ def chat(
 
 
 @app.command()
+def serve(
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8765,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name that the host is reached by.")
+    ] = None,
+    demo: Annotated[bool, Option("--demo", help="Use a scripted model, with no key.")] = False,
+    upload_concurrency: Annotated[
+        int, Option(metavar="N", min=1, help="How many files the page uploads at once.")
+    ] = 2,
+    model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    provider: o.Provider = None,
+    endpoint: o.Endpoint = None,
+    system: o.System = None,
+    tools: o.Tools = None,
+    ask: o.Ask = None,
+    policy: o.Policy = None,
+    workspace: o.Workspace = None,
+    permissions: o.Permissions = "read-only",
+    config: o.Config = None,
+    timeout: o.Timeout = 600,
+    home: o.Home = None,
+) -> None:
+    """Start the HTTP API and the web page.
+
+    The token comes from TURNLOG_TOKEN, or else is made up and printed.
+    """
+    arguments = locals()
+    from turnlog.cli.choices import Choices
+    from turnlog.cli.serve import run_host
+
+    with open_store(home, create=True) as store:
+        run_host(
+            store, Choices.among(arguments), host, port, allow_host or [], upload_concurrency, demo
+        )
+
+
+@app.command()
 def resume(
     session: o.Name,
     approve: Annotated[

@@ -13,7 +13,7 @@ from turnlog.errors import InvalidArgumentError
 from turnlog.runtime.commands import BUILT_IN_COMMANDS
 from turnlog.runtime.commands.registry import Command, run_command
 from turnlog.runtime.config import Config
-from turnlog.runtime.loop import Listener, Loop
+from turnlog.runtime.loop import Listener, Loop, Supervisor
 from turnlog.runtime.model import Model
 from turnlog.runtime.schedule import Action
 from turnlog.runtime.toolbox import DEFAULT_TOOLS, load
@@ -82,10 +82,15 @@ class Agent:
         return await loop.run(begin) or await trio.to_thread.run_sync(session.last_reply)
 
     async def resume(
-        self, session: Session, listener: Listener | None = None, *, take_over: bool = False
+        self,
+        session: Session,
+        listener: Listener | None = None,
+        *,
+        take_over: bool = False,
+        supervisor: Supervisor | None = None,
     ) -> AssistantMessage | None:
         """Finish an interrupted or approved turn, then whatever is waiting. None if nothing was."""
-        loop = Loop(self, session, listener)
+        loop = Loop(self, session, listener, supervisor)
         return await loop.run(partial(loop.schedule.begin, None, None, take_over))
 
     def run_sync(

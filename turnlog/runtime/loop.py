@@ -7,7 +7,7 @@ of its own, so a turn goes the same way whether or not the process restarted in 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import trio
 
@@ -40,14 +40,39 @@ CANCEL_POLL_SECONDS = 0.1
 _T = TypeVar("_T")
 
 
+class Supervisor(Protocol):
+    """A host that runs many sessions, and knows better than a poll when each has news."""
+
+    @property
+    def stopping(self) -> bool:
+        """Start no further turn, and leave one that is cut short for the next owner to finish."""
+
+    async def news(self) -> None:
+        """Return when something may have been logged from outside the run."""
+
+
+class Polling:
+    stopping = False
+
+    async def news(self) -> None:
+        await trio.sleep(CANCEL_POLL_SECONDS)
+
+
 class Loop:
     """One spell as a session's owner. It lasts until there is nothing left to do."""
 
-    def __init__(self, agent: "Agent", session: Session, listener: Listener | None) -> None:
+    def __init__(
+        self,
+        agent: "Agent",
+        session: Session,
+        listener: Listener | None,
+        supervisor: Supervisor | None = None,
+    ) -> None:
         self._agent = agent
         self._session = session
         self._listener = listener or (lambda _: None)
-        self.schedule = Schedule(agent, session)
+        self._supervisor = supervisor or Polling()
+        self.schedule = Schedule(agent, session, lambda: self._supervisor.stopping)
         self._client = Client()
         self._doing = trio.CancelScope()
         self._reply: AssistantMessage | None = None
@@ -69,7 +94,10 @@ class Loop:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
             ending: Ending | None = "failed" if isinstance(error, Exception) else "cancelled"
-            ending = None if isinstance(error, ApprovalNeededError) else ending
+            if isinstance(error, ApprovalNeededError) or (
+                ending == "cancelled" and self._supervisor.stopping
+            ):
+                ending = None
             # If this fails too, the next owner settles what is open.
             with trio.CancelScope(shield=True), suppress(TurnlogError):
                 await self._blocking(self.schedule.end, ending)
@@ -157,10 +185,13 @@ class Loop:
 
     async def _watch_for_cancel(self) -> None:
         while True:
-            await trio.sleep(CANCEL_POLL_SECONDS)
-            doing = self._doing
-            if await trio.to_thread.run_sync(self.schedule.cancel_asked):
+            await self._supervisor.news()
+            while True:  # The action may change while we look, so look until the cancel is logged.
+                doing = self._doing
+                if not await trio.to_thread.run_sync(self.schedule.cancel_asked):
+                    break
                 doing.cancel()
+                await trio.sleep(CANCEL_POLL_SECONDS / 10)
 
     async def _blocking(self, work: Callable[..., _T], *arguments: object) -> _T:
         try:

@@ -4,6 +4,7 @@ Everything here blocks, and is called in a thread. Each action is durable before
 """
 
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -49,7 +50,8 @@ Action = Request | Calls | Compaction
 
 
 class Schedule:
-    def __init__(self, agent: "Agent", session: Session) -> None:
+    def __init__(self, agent: "Agent", session: Session, stopping: Callable[[], bool]) -> None:
+        self._stopping = stopping
         self._agent = agent
         self._session = session
         self._journal = session.journal
@@ -98,6 +100,9 @@ class Schedule:
                 self._session.append(CompactionAsked(dropped=True))
             elif standing.owes_reply:
                 return self._step()
+            elif self._stopping():
+                self._release()
+                return None
             elif self._journal.transact(self._next_message):
                 self._steps = 0
             elif self._leave():

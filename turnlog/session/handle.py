@@ -213,10 +213,11 @@ class Session:
         finally:
             ownership.release()
 
-    def transcript(self, after: int = 0) -> Iterator[Entry]:
-        """Every event with a version above `after`."""
+    def transcript(self, after: int = 0, upto: int | None = None) -> Iterator[Entry]:
+        """Every event with a version above `after`, and no higher than `upto`."""
+        last = self.version if upto is None else min(upto, self.version)
         with self._history.naming_damage():
-            yield from transcript(self._history.read(after, self.version))
+            yield from transcript(self._history.read(after, last))
 
     def last_reply(self) -> AssistantMessage:
         """An empty one if there has been none."""

@@ -1,0 +1,69 @@
+"""`turnlog serve`."""
+
+import logging
+import os
+import secrets
+import sys
+from urllib.parse import quote
+
+import trio
+
+from turnlog.api import Store
+from turnlog.cli.choices import Choices, agent_for
+from turnlog.cli.demo import reading_script
+from turnlog.cli.terminal import note, out
+from turnlog.errors import InvalidArgumentError
+from turnlog.host.server import serve
+from turnlog.runtime.agent import Agent
+from turnlog.runtime.read import read
+from turnlog.runtime.scripted import ScriptedModel
+from turnlog.session import Session
+
+
+def run_host(
+    store: Store,
+    given: Choices,
+    address: str,
+    port: int,
+    names: list[str],
+    uploads: int,
+    demo: bool,
+) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    for name, level in (("turnlog.host", logging.INFO), ("hypercorn", logging.WARNING)):
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).setLevel(level)
+
+    def configured(session: Session) -> Agent:
+        return agent_for(given, session.settings, store.home, quietly=True)
+
+    if demo:
+        note("The model is scripted: it reads the files that you attach, and says what it saw.")
+    else:
+        try:
+            agent_for(given, None, store.home)
+        except InvalidArgumentError as error:
+            if given.names_a_model or given.base_url or given.workspace:
+                raise
+            note(f"New sessions have no model to talk to: {error}. Or try --demo.")
+    scripted = Agent(ScriptedModel(reading_script), tools=[read], policy="handle")
+    token = os.environ.get("TURNLOG_TOKEN") or secrets.token_urlsafe(24)
+
+    def started(url: str) -> None:
+        note("turnlog is ready. Open this link, which logs you in:")
+        out(f"{url}/#token={quote(token, safe='')}")
+        sys.stdout.flush()
+
+    trio.run(
+        lambda: serve(
+            store,
+            scripted if demo else configured,
+            token,
+            address=address,
+            port=port,
+            names=names,
+            upload_concurrency=uploads,
+            started=started,
+        )
+    )

@@ -1,0 +1,149 @@
+"""Routes that give a session's events, by the page or as they happen."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any
+
+import msgspec
+import trio
+from msgspec import Meta, Struct
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+from trio.to_thread import run_sync as in_thread
+
+from turnlog.errors import InvalidArgumentError, TurnlogError
+from turnlog.host.live import Live, LiveSessions
+from turnlog.host.refusals import Problem
+from turnlog.host.routes import Call, Routes
+from turnlog.host.session_routes import SESSION
+from turnlog.projections.transcript import Entry
+from turnlog.session import Session
+from turnlog.sessions.blocks import Count
+from turnlog.sessions.payloads import to_json, well_formed
+
+routes = Routes()
+
+KEEP_ALIVE_SECONDS = 15
+
+_BATCH = 64
+
+
+class Delta(Struct, frozen=True):
+    request: int
+    offset: int
+    """How many characters of this reply came before."""
+    text: str
+
+
+class Status(Struct, frozen=True):
+    running: bool
+    error: Problem | None
+
+
+@routes.add("GET", f"{SESSION}/events")
+async def list_events(
+    call: Call,
+    id: str,
+    after: Count | None = None,
+    before: Count | None = None,
+    limit: Annotated[int, Meta(ge=1, le=500)] = 100,
+) -> list[Entry]:
+    """A page of events in order: the first after `after`, or else the last before `before`."""
+
+    def page(session: Session) -> list[Entry]:
+        session.journal.catch_up()
+        last = session.version if before is None else min(session.version, before - 1)
+        first = max(0, last - limit) if after is None else after
+        return list(session.transcript(first, min(last, first + limit)))
+
+    async with call.host.sessions.using(id) as live:
+        return await in_thread(page, live.session)
+
+
+@routes.add("GET", f"{SESSION}/stream", gives="text/event-stream")
+async def stream_events(call: Call, id: str) -> Response:
+    """Server-sent events: `logged` entries, `delta`s of the reply under way, and its `status`.
+
+    It starts after the version in the `Last-Event-ID` header, or else from the first event.
+    """
+    try:
+        after = msgspec.convert(call.request.headers.get("last-event-id") or 0, Count, strict=False)
+    except ValueError as error:
+        raise InvalidArgumentError("Last-Event-ID must be the version of an event") from error
+    async with call.host.sessions.using(id):
+        return _Stream(call.host.sessions, id, after)
+
+
+class _Stream(Response):
+    """It pulls from the log and from the live reply, so a slow reader costs only its own time."""
+
+    def __init__(self, sessions: LiveSessions, name: str, after: int) -> None:
+        self.status_code, self.media_type = 200, "text/event-stream"
+        self.init_headers({"x-accel-buffering": "no"})
+        self._sessions = sessions
+        self._name = name
+        self._version = after
+        self._status: Status | None = None
+        self._reply: list[str] = []
+        self._fragments = self._characters = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def write(body: bytes) -> None:
+            await send({"type": "http.response.body", "body": body, "more_body": True})
+
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_until_disconnected, receive, nursery.cancel_scope)
+            try:
+                async with self._sessions.using(self._name) as live:
+                    await self._follow(live, write)
+            except TurnlogError as error:
+                await write(_message("status", Status(False, Problem(error.code, str(error)))))
+            await send({"type": "http.response.body"})
+            nursery.cancel_scope.cancel()
+
+    async def _follow(self, live: Live, write: Callable[[bytes], Awaitable[None]]) -> None:
+        while True:
+            changed, status = live.changed.next, Status(live.running, live.error)
+            if self._version < live.session.version:
+                await write(await in_thread(self._logged, live.session))
+                continue
+            news = self._delta(live)
+            if status != self._status:
+                self._status, news = status, news + _message("status", status)
+            if news:
+                await write(news)
+            if self._sessions.stopping and not status.running:
+                return
+            with trio.move_on_after(KEEP_ALIVE_SECONDS) as quiet:
+                await changed.wait()
+            if quiet.cancelled_caught:
+                await write(b":\n\n")
+
+    def _logged(self, session: Session) -> bytes:
+        entries = list(session.transcript(self._version, self._version + _BATCH))
+        self._version = entries[-1].version
+        return b"".join(
+            b"id: %d\n%b" % (entry.version, _message("logged", entry)) for entry in entries
+        )
+
+    def _delta(self, live: Live) -> bytes:
+        if live.streamed is not self._reply:
+            self._reply, self._fragments, self._characters = live.streamed, 0, 0
+        text = "".join(self._reply[self._fragments :])
+        if not text or "\ud800" <= text[-1] <= "\udbff":  # Half an emoji waits for the other.
+            return b""
+        delta = Delta(live.streamed_request, self._characters, well_formed(text))
+        self._fragments, self._characters = len(self._reply), self._characters + len(delta.text)
+        return _message("delta", delta)
+
+
+async def _until_disconnected(
+    receive: Callable[[], Awaitable[Mapping[str, Any]]], scope: trio.CancelScope
+) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    scope.cancel()
+
+
+def _message(kind: str, data: object) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (kind.encode(), to_json(data))

@@ -1,0 +1,110 @@
+"""Start the host, and stop it gracefully."""
+
+import logging
+import resource
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import hypercorn.trio
+import hypercorn.trio.tcp_server
+import trio
+from hypercorn.config import Config
+
+from turnlog.api import Store
+from turnlog.errors import InvalidArgumentError
+from turnlog.host import upkeep
+from turnlog.host.app import App
+from turnlog.host.guard import Guard
+from turnlog.host.live import LiveSessions, logger
+from turnlog.host.metrics import Metrics
+from turnlog.host.resumable import Resumables
+from turnlog.host.routes import Host
+from turnlog.runtime.agent import Agent
+from turnlog.runtime.commands import BUILT_IN_COMMANDS
+from turnlog.runtime.commands.registry import Command
+from turnlog.session import Session
+
+DRAIN_SECONDS = 25
+"""Within the 30 that service managers commonly allow."""
+
+# Hypercorn has no setting for this, and its 64 KiB makes a large upload twice as slow.
+hypercorn.trio.tcp_server.MAX_RECV = 2**20
+
+
+async def serve(
+    store: Store,
+    agent: Agent | Callable[[Session], Agent],
+    token: str,
+    *,
+    address: str = "127.0.0.1",
+    port: int = 8765,
+    names: Sequence[str] = (),
+    upload_concurrency: int = 2,
+    started: Callable[[str], None] | None = None,
+) -> None:
+    """Serve the API and the page until SIGTERM or SIGINT. `started` is told the base URL.
+
+    `names` are those that the host is reached by, beside `address` and the loopback ones.
+    """
+    if len(token) < 8 or not (token.isascii() and token.isprintable()):
+        raise InvalidArgumentError("the token must be at least 8 printable ASCII characters")
+    _allow_many_connections()
+    listener = _listen(address, port)
+    url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
+    config = Config()
+    config.bind, config.backlog, config.graceful_timeout = [f"fd://{listener.detach()}"], 2048, 1
+    config.errorlog, config.include_server_header = logging.getLogger("hypercorn"), False
+    commands: Sequence[Command] = (
+        [*agent.commands.values()] if isinstance(agent, Agent) else BUILT_IN_COMMANDS
+    )
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as nursery:
+            sessions = LiveSessions(
+                store, (lambda _: agent) if isinstance(agent, Agent) else agent, nursery
+            )
+            guard, resumables = Guard(token, [address, *names]), Resumables(store.home)
+            host = Host(
+                sessions, guard, resumables, Metrics(sessions), commands, upload_concurrency
+            )
+
+            async def until_drained() -> None:
+                if started:
+                    started(url)
+                await anext(signals)
+                logger.warning(
+                    "draining: waiting up to %d seconds for running turns", DRAIN_SECONDS
+                )
+                with trio.move_on_after(DRAIN_SECONDS):
+                    async with trio.open_nursery() as waiting:
+                        for wait in (sessions.drain, partial(anext, signals)):
+                            waiting.start_soon(_then_cancel, wait, waiting.cancel_scope)
+
+            nursery.start_soon(upkeep.recover, sessions)
+            nursery.start_soon(upkeep.follow, sessions)
+            nursery.start_soon(upkeep.sweep, resumables)
+            await hypercorn.trio.serve(cast(Any, App(host)), config, shutdown_trigger=until_drained)
+            nursery.cancel_scope.cancel()  # Turns that are still running go on at the next start.
+
+
+async def _then_cancel(wait: Callable[[], Any], scope: trio.CancelScope) -> None:
+    await wait()
+    scope.cancel()
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        return socket.create_server((address, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise InvalidArgumentError(f"cannot listen on {address} port {port}: {error}") from error
+
+
+def _allow_many_connections() -> None:
+    """Each live session takes a few descriptors, and the usual soft limit is only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

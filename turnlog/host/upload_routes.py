@@ -1,0 +1,209 @@
+"""Routes that take files: in one request, or resumably by tus 1.0."""
+
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from email.utils import formatdate
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+import trio
+from msgspec.structs import replace
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Message
+from trio.to_thread import run_sync as in_thread
+
+from turnlog.attachments.ingest import Handover, Source
+from turnlog.errors import ImageError, InvalidArgumentError
+from turnlog.host.refusals import TusVersionError, UploadConflictError, WrongMediaTypeError
+from turnlog.host.resumable import Resumable, Uploaded
+from turnlog.host.routes import Call, Routes
+from turnlog.host.session_routes import SESSION
+from turnlog.host.space import check_room
+from turnlog.session import Session
+from turnlog.session.admission import refuse_if_child
+from turnlog.sessions.blocks import Count, Reader
+
+routes = Routes()
+
+TUS = {"tus-resumable": "1.0.0"}
+STALL_SECONDS = 120
+
+_PART = "application/offset+octet-stream"
+_UPLOAD = f"{SESSION}/tus/{{upload}}"
+_CHUNK_BYTES = 2**20
+# Apart from the threads that turns and small calls use, so that slow senders cannot starve those.
+_uploading = trio.CapacityLimiter(32)
+
+_T = TypeVar("_T")
+
+
+@routes.add("POST", f"{SESSION}/uploads", 201, takes="application/octet-stream")
+async def upload_file(
+    call: Call, id: str, name: str = "", reader: Reader | None = None, as_file: bool = False
+) -> Uploaded:
+    """Store a file of any type and size, and get a receipt for a message to cite."""
+    check_room(call.host.sessions.store.home, int(call.request.headers.get("content-length", 0)))
+    return await _receiving(call, id, lambda s, chunks: _stage(s, chunks, name, reader, as_file))
+
+
+@routes.add("OPTIONS", f"{SESSION}/tus", 204)
+async def describe_tus(call: Call, id: str) -> Response:
+    """What this host has of the tus protocol."""
+    extensions = "creation,expiration,termination"
+    return Response(None, 204, {**TUS, "tus-version": "1.0.0", "tus-extension": extensions})
+
+
+@routes.add("POST", f"{SESSION}/tus", 201, gives="text/plain")
+async def begin_upload(call: Call, id: str) -> Response:
+    """Begin a resumable upload of `Upload-Length` bytes, named by `filename` in its metadata."""
+    length, metadata = (
+        _number(call, "upload-length"),
+        call.request.headers.get("upload-metadata", ""),
+    )
+
+    def begin(session: Session, _: Iterator[bytes]) -> Resumable:
+        upload = call.host.resumables.create(session.name, _file_name(metadata), length, metadata)
+        return upload if length else _finish(call, session, upload)
+
+    upload = await _receiving(call, id, begin)
+    location = f"/api/sessions/{quote(id, safe='')}/tus/{upload.id}"
+    return Response(None, 201, {**await in_thread(_progress, call, upload), "location": location})
+
+
+@routes.add("HEAD", _UPLOAD, gives="text/plain")
+async def upload_progress(call: Call, id: str, upload: str) -> Response:
+    """How many bytes have arrived, in `Upload-Offset`."""
+    _check_version(call)
+    return Response(
+        None, 200, await in_thread(lambda: _progress(call, call.host.resumables.find(id, upload)))
+    )
+
+
+@routes.add("PATCH", _UPLOAD, 204, takes=_PART)
+async def continue_upload(call: Call, id: str, upload: str) -> Response:
+    """Send the bytes from `Upload-Offset` on."""
+    offset, resumables = _number(call, "upload-offset"), call.host.resumables
+    if call.request.headers.get("content-type") != _PART:
+        raise WrongMediaTypeError(f"the content type must be {_PART}")
+
+    def write(session: Session, chunks: Iterator[bytes]) -> dict[str, str]:
+        found = resumables.find(id, upload)
+        if found.done and offset == found.length:
+            return _progress(call, found)
+        with resumables.held(found) as file:
+            if offset != (actual := resumables.offset(found)):
+                raise UploadConflictError(f"the upload is at byte {actual}, not {offset}")
+            resumables.append(found, file, chunks)
+            return _progress(
+                call, _finish(call, session, found) if file.tell() == found.length else found
+            )
+
+    return Response(None, 204, await _receiving(call, id, write))
+
+
+@routes.add("GET", _UPLOAD)
+async def upload_receipt(call: Call, id: str, upload: str) -> Uploaded:
+    """The receipt of a resumable upload whose bytes have all arrived."""
+
+    def receipt(session: Session, _: Iterator[bytes]) -> Uploaded:
+        found = call.host.resumables.find(id, upload)
+        if not found.done and call.host.resumables.offset(found) == found.length:
+            with call.host.resumables.held(found):  # The host stopped just after the last byte.
+                found = _finish(call, session, found)
+        if not found.done:
+            raise UploadConflictError("the upload is not complete")
+        return found.done
+
+    return await _receiving(call, id, receipt)
+
+
+@routes.add("DELETE", _UPLOAD, 204)
+async def abandon_upload(call: Call, id: str, upload: str) -> Response:
+    """Give up a resumable upload."""
+    _check_version(call)
+    resumables = call.host.resumables
+    await in_thread(lambda: resumables.remove(resumables.find(id, upload).id))
+    return Response(None, 204)
+
+
+async def _receiving(call: Call, name: str, work: Callable[[Session, Iterator[bytes]], _T]) -> _T:
+    """Run `work` in a thread, with the request's body as it arrives."""
+    sessions, ended = call.host.sessions, False
+
+    async def gather() -> bytes:
+        nonlocal ended
+        parts, size = [], 0
+        while size < _CHUNK_BYTES and not ended:
+            message: Message = {"type": "http.disconnect"}
+            with trio.move_on_after(STALL_SECONDS):
+                message = await call.request.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            parts.append(message.get("body", b""))
+            size, ended = size + len(parts[-1]), not message.get("more_body")
+        return b"".join(parts)
+
+    def chunks() -> Iterator[bytes]:
+        while not ended:
+            chunk = trio.from_thread.run(gather)
+            check_room(sessions.store.home, len(chunk))
+            yield chunk
+
+    sessions.check_open_for_work()
+    async with sessions.using(name) as live:
+        refuse_if_child(live.session.journal)
+        result = await in_thread(work, live.session, chunks(), limiter=_uploading)
+        live.moved()
+        return result
+
+
+def _stage(
+    session: Session, source: Source, name: str, reader: Reader | None = None, as_file: bool = False
+) -> Uploaded:
+    block = session.attach(source, name, as_file=as_file, reader=reader)
+    return Uploaded(session.stage(block).id, block.attachment_id, block.name, block.bytes, block)
+
+
+def _finish(call: Call, session: Session, upload: Resumable) -> Resumable:
+    resumables = call.host.resumables
+    try:
+        done = replace(upload, done=_stage(session, Handover(resumables.data(upload)), upload.name))
+    except ImageError:
+        resumables.remove(upload.id)
+        raise
+    resumables.save(done)
+    return done
+
+
+def _progress(call: Call, upload: Resumable) -> dict[str, str]:
+    resumables = call.host.resumables
+    return {
+        "upload-offset": str(resumables.offset(upload)),
+        "upload-length": str(upload.length),
+        "upload-expires": formatdate(resumables.expires(upload), usegmt=True),
+        **({"upload-metadata": upload.metadata} if upload.metadata else {}),
+    }
+
+
+def _check_version(call: Call) -> None:
+    if call.request.headers.get("tus-resumable") != TUS["tus-resumable"]:
+        raise TusVersionError("send the header Tus-Resumable: 1.0.0")
+
+
+def _number(call: Call, header: str) -> int:
+    _check_version(call)
+    try:
+        number: int = msgspec.convert(call.request.headers.get(header), Count, strict=False)
+    except ValueError as error:
+        raise InvalidArgumentError(f"the header {header} must be a number of bytes") from error
+    return number
+
+
+def _file_name(metadata: str) -> str:
+    pairs = dict(pair.strip().partition(" ")[::2] for pair in metadata.split(","))
+    try:
+        return b64decode(pairs.get("filename") or pairs.get("name") or "").decode(errors="replace")
+    except ValueError as error:
+        raise InvalidArgumentError("the values in Upload-Metadata must be base64") from error
