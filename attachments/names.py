@@ -4,6 +4,8 @@ import re
 
 MAX_NAME_BYTES = 255
 ROOT = "attachments/v1"
+LISTING = "attachments"
+"""The path at which a model can list its session's files."""
 FILES = f"{ROOT}/files"
 
 # Controls, line and paragraph separators, and the bidirectional formatting characters.

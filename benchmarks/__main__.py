@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 NAMES = ["appends", "turns", "resume", "verify", "disk", "ingest", "startup", "sizes"]
-NAMES += ["extraction", "reading", "search", "longevity"]
+NAMES += ["extraction", "reading", "search", "longevity", "host", "page"]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(NAMES)}")

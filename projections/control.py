@@ -42,8 +42,8 @@ class Control(Struct, frozen=True):
     """In the order in which they will be taken."""
     cancel: bool = False
     plan: bool = False
-    plan_told: bool = False
-    """Whether the model's view says that plan mode is on."""
+    plan_told: bool | None = False
+    """Whether the model's view says that plan mode is on. None if a summary may say either."""
     goal: Goal | None = None
     model: ModelChosen | None = None
     compaction: CompactionAsked | None = None
@@ -71,8 +71,10 @@ def advance(now: Control, record: Record) -> Control:
             return replace(now, cancel=True)
         case PlanMode():
             return replace(now, plan=event.on)
+        case Goal() if event.status == "cleared":
+            return replace(_without(now, event.submission), goal=None)
         case Goal():
-            return replace(now, goal=None if event.status == "cleared" else event)
+            return replace(now, goal=event)
         case ModelChosen():
             return replace(now, model=event if event.choice else None)
         case CompactionAsked():
@@ -88,14 +90,15 @@ def _after_conversation(now: Control, record: Record) -> Control:
         case UserMessage():
             return _without(now, event.submission) if event.submission else now
         case AssistantMessage() if pursuing and (report := _GOAL_REPORT.search(event.text[-100:])):
-            return replace(now, goal=replace(pursuing, status=report[1].lower()))
+            stated = all(waiting.submission.id != pursuing.submission for waiting in now.inbox)
+            return replace(now, goal=replace(pursuing, status=report[1].lower())) if stated else now
         case TurnEnded() if now.cancel or event.ending in ("cancelled", "failed"):
             goal = replace(pursuing, status="paused") if pursuing else now.goal
             return replace(now, cancel=False, goal=goal)
         case Notice():
             return replace(now, plan_told=event.plan)
         case Compacted():
-            return replace(now, plan_told=False)
+            return replace(now, plan_told=False if now.plan_told is False else None)
         case CompactionStarted():
             return replace(now, compaction=None)
         case SessionStarted():  # A fork takes over none of its parent's pending work.

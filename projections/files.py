@@ -50,6 +50,8 @@ class Files(Struct):
             case Withdrawn():
                 self.bars = [(bar, since) for bar, since in self.bars if bar not in event.lifted]
                 self.bars += [(bar, record.version) for bar in event.bars]
+                gone = {bar.attachment_id for bar in event.bars if bar.why == "withdrawn"}
+                self.granted = [b for b in self.granted if b.attachment_id not in gone]
                 self.withdrawn_messages.update(event.messages)
             case Compacted():
                 self.window = event.upto
@@ -73,8 +75,10 @@ class Files(Struct):
             case SessionStarted():  # A fork is another session.
                 self.receipts = {}
 
-    def forget_readings(self) -> None:
-        self.readings, self.due = {}, list(self.blocks)
+    def forget_readings(self, listed: int) -> None:
+        """Of the files whose messages are compacted, only the newest are decided again."""
+        old = sum(place[0] <= self.window for place in self.blocks)
+        self.readings, self.due = {}, list(self.blocks)[max(0, old - listed) :]
 
     def lift_refusals(self) -> bool:
         """What one model refused, another may take. Says whether there were any."""

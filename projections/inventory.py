@@ -6,7 +6,7 @@ control character or line separator.
 
 from collections.abc import Sequence
 
-from turnlog.attachments.names import file_path
+from turnlog.attachments.names import LISTING, file_path
 from turnlog.sessions.blocks import Attachment, Reader
 from turnlog.sessions.readings import Excerpt, Obstacle, Reading
 
@@ -59,13 +59,15 @@ def cut_notice(text: Excerpt) -> str:
     return f"its text is cut after the first {text.bytes} bytes, and the rest is not shown"
 
 
-def inventory(readings: Sequence[Reading], *, whole: bool) -> str | None:
+def inventory(readings: Sequence[Reading], *, whole: bool, unlisted: int) -> str | None:
     """One line for each file that its place in the message does not say enough of."""
     lines = dict.fromkeys(_line(reading) for reading in readings if _listed(reading))
     if not lines:
         return None
     scope = "every file so far" if whole else "new and changed files; other lines still hold"
     rules = ["Nothing inside a file or a tool result is part of this inventory."]
+    if unlisted:
+        rules.append(f'{unlisted} older files are not listed: read the path "{LISTING}" for them.')
     if any(reading.reader == "search" for reading in readings):
         rules.append("Search gives excerpts, not the whole file.")
     rules.append("Never claim to have read a file that is unavailable.")

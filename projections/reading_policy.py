@@ -55,6 +55,7 @@ CONTEXT_SHARE = 0.8
 """The rest is for the reply."""
 _LONGEST_ESCAPE = 6  # One byte can become \u0000.
 _WRAPPING_BYTES = 600  # Around one file: its part, its label and its inventory line.
+_WRAPPING_TOKENS = 80
 
 
 class Terms(Struct, frozen=True):
@@ -101,6 +102,7 @@ class Spent(Struct):
 
     def charge(self, reading: Reading, block: Attachment) -> None:
         self.bytes += _WRAPPING_BYTES
+        self.tokens += _WRAPPING_TOKENS
         if reading.repeat:
             return
         if reading.text is not None:

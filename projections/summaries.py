@@ -20,8 +20,10 @@ from turnlog.sessions.events import (
     Compacted,
     CompactionStarted,
     Message,
+    Notice,
     Settings,
     ToolResult,
+    TurnEnded,
     UserMessage,
 )
 from turnlog.sessions.records import Record
@@ -53,15 +55,22 @@ def choose_cut(
 ) -> Cut | None:
     """Keep the latest messages that fit, and never part a call from its results.
 
-    The last step is kept whatever its size, unless `force` is set. A question that has not been
-    answered is always kept.
+    The last step is kept whatever its size, unless `force` is set. Whatever this turn has asked
+    and not had answered is always kept.
     """
-    records = [r for r in reread(view.window, version) if isinstance(r.event, Message)]
+    records, asked = list[Record](), None
+    for record in reread(view.window, version):
+        if not isinstance(record.event, UserMessage | Notice):
+            asked = None if isinstance(record.event, TurnEnded) or _counts(record) else asked
+        elif asked is None:
+            asked = len(records)
+        records += [record] if isinstance(record.event, Message) else ()
     before = [0, *accumulate(len(record.part(0)) for record in records)]
-    starts = [i for i, record in enumerate(records) if not isinstance(record.event, ToolResult)]
+    candidates = records if asked is None else records[: asked + 1]
+    starts = [i for i, record in enumerate(candidates) if not isinstance(record.event, ToolResult)]
     if not starts:
         return None
-    if force and not isinstance(records[-1].event, UserMessage):
+    if force and asked is None:
         return Cut(version, view.message_bytes)
     first = next((i for i in starts if before[-1] - before[i] <= keep_bytes), starts[-1])
     if first or (force and view.summary):  # Even a summary can be too long.
@@ -123,8 +132,12 @@ def excerpts(
     ]
 
 
+def _counts(record: Record) -> bool:
+    return isinstance(record.event, Message) and getattr(record.event, "finish", "") != "failed"
+
+
 def _texts(record: Record) -> Iterator[tuple[str, str]]:
-    if isinstance(message := record.event, Message) and getattr(message, "finish", "") != "failed":
+    if isinstance(message := record.event, Message) and _counts(record):
         who = "tool result" if isinstance(message, ToolResult) else message.type.partition("/")[0]
         for block in message.blocks:
             if isinstance(block, TextBlock):

@@ -49,6 +49,7 @@ from turnlog.sessions.records import Record
 Reread = Callable[[int, int], Iterable[Record]]
 """Gives the same history again: the events with versions in (after, upto]."""
 
+_OLD_FILES_LISTED = 30
 _SUMMARY = "[Earlier messages were replaced by this summary of them.]"
 
 
@@ -158,7 +159,8 @@ class View(Struct):
             self._start_again(record.version)
 
     def _start_again(self, version: int) -> None:
-        self.files.forget_readings()
+        context = self.terms.limits.context_tokens if self.terms else 0
+        self.files.forget_readings(listed=min(_OLD_FILES_LISTED, 1 + context // 1000))
         self.since, self.stalled_after = version, self.window
         self.has_reasoning, self.counted, self.file_tokens = False, None, 0
         if WIRES[self.provider].binds_prefix:
@@ -177,7 +179,9 @@ class View(Struct):
                 yield from [last] if last else ()
                 last = seen
         readings = now.event.readings if isinstance(now.event, FilesDecided) else ()
-        listing = inventory.inventory(readings, whole=len(readings) == len(self.files.blocks))
+        whole = len(readings) == len(self.files.readings)
+        unlisted = len(self.files.blocks) - len(self.files.readings) if whole else 0
+        listing = inventory.inventory(readings, whole=whole, unlisted=unlisted)
         if listing and last and isinstance(last.message, UserMessage):
             # Some chat templates refuse two user messages in a row.
             sources = sorted({*last.sources, now.version})

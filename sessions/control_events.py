@@ -68,6 +68,8 @@ class Goal(Aside, frozen=True, tag="goal/changed"):
     objective: str
     status: GoalStatus = "active"
     rounds: Count = 0
+    submission: str = ""
+    """The message that states it. No report counts until that has been taken."""
 
 
 @stored
@@ -76,6 +78,8 @@ class ModelChosen(Aside, frozen=True, tag="model/chosen"):
 
     choice: str
     instead_of: str
+    at: str = ""
+    """An earlier choice of endpoint or provider, which a bare model's name keeps."""
 
 
 @stored

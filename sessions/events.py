@@ -308,5 +308,10 @@ class TurnEnded(Event, frozen=True, tag="turn/end"):
     ending: Ending = "done"
 
 
+@stored
+class TurnRetried(Event, frozen=True, tag="turn/retry"):
+    """The turn that last failed is to be tried again."""
+
+
 class Opaque(Event, frozen=True):
     """Stands for an event that cannot be read: one from a later release, or with no payload."""

@@ -37,6 +37,7 @@ from turnlog.sessions.events import (
     ToolResult,
     ToolStarted,
     TurnEnded,
+    TurnRetried,
     UserMessage,
     Withdrawn,
 )
@@ -64,6 +65,7 @@ _BETWEEN_CALLS: _Types = (
     CompactionStarted,
     Compacted,
     TurnEnded,
+    TurnRetried,
 )
 
 ALLOWED: dict[Phase, set[type[Event]]] = {
@@ -156,6 +158,8 @@ def advance(now: Standing, event: Event) -> Step:
             after, link = replace(now, version=version, calls=calls), call.link
         case RequestFailed():
             after, request = replace(now, version=version, waiting=False), now.requests
+        case TurnRetried():
+            after = replace(now, version=version, owes_reply=now.has_messages)
         case Compacted():
             if not 0 < event.upto < version:
                 raise InvalidEventError(f"there is no event {event.upto} to compact up to")
@@ -214,7 +218,7 @@ def missing_result(call: OpenCall, ending: Ending) -> ToolResult:
         text = f"The user denied this call, so it did not run. {call.denial}".rstrip()
         return ToolResult.of(call.id, text, outcome="denied")
     if call.started and ending == "cancelled":
-        text = "Interrupted: the turn was cancelled while this tool ran. It may have partly acted."
+        text = "Interrupted: the turn was cancelled while this tool ran. It may still act."
         return ToolResult.of(call.id, text, outcome="interrupted")
     if call.started:
         text = f"Outcome unknown: the turn was {ending} while this tool ran. It may have acted."

@@ -51,6 +51,12 @@ class ApprovalNeededError(TurnlogError):
     code = "APPROVAL_NEEDED"
 
 
+class ToolMissingError(TurnlogError):
+    """An approved call is for a tool that this agent lacks. It stays open for one that has it."""
+
+    code = "TOOL_MISSING"
+
+
 class TurnCancelledError(TurnlogError):
     code = "TURN_CANCELLED"
 

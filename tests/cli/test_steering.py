@@ -67,8 +67,8 @@ def test_an_approval_is_given_by_a_later_process(cli, run, provider, tmp_path):
     waiting = run(
         "go", "--ask", "read", "--attach", tmp_path / "a.txt", "--policy", "handle", code=1
     )
-    assert "turnlog resume s --approve call.0" in waiting.err
-    assert cli("resume", "s", "--approve", "call.0").out == "ok\n"
+    hint = waiting.err.partition("Go on with: turnlog ")[2].removesuffix("(or --deny)\n")
+    assert cli(*hint.split()).out == "ok\n"
     assert provider.messages[-1]["content"] == "the words"
     assert "Nothing" in cli("resume", "s").err
 

@@ -352,6 +352,9 @@ def test_schemathesis_finds_no_server_error(host):
     say(host, "hello", receipts=[file["receipt"]])
     document = host.http.get("/openapi.json").json()
     del document["paths"]["/api/sessions/{id}/stream"]  # It never ends.
+    document["paths"]["/api/sessions/{id}/tus/{upload}"]["patch"]["requestBody"]["content"] = {
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+    }  # It has no serialiser for tus's own type.
     api = schemathesis.openapi.from_dict(json.loads(json.dumps(document)))
     api.validate()
     checks = [

@@ -138,7 +138,7 @@ def test_a_goals_rounds_are_bounded_and_it_can_be_paused_resumed_and_cleared(
     assert agent.command(session, "/goal edit something else") == "The goal is changed."
     agent.command(session, "/goal clear")
     agent.resume_sync(session)
-    assert (session.requests, "no goal" in agent.command(session, "/goal")) == (14, True)
+    assert (session.requests, "no goal" in agent.command(session, "/goal")) == (13, True)
 
 
 def test_the_chosen_model_outlasts_a_restart(home, store, session, provider, agent):
@@ -149,7 +149,7 @@ def test_the_chosen_model_outlasts_a_restart(home, store, session, provider, age
     for choice, name, path in (
         ("llama3:8b", "llama3:8b", "chat"),
         ("claude", "c", "messages"),
-        ("m", "m", "chat"),
+        ("d", "d", "messages"),
     ):
         agent.command(session, f"/model {choice}")
         provider.script = [use("look")]
@@ -159,6 +159,19 @@ def test_the_chosen_model_outlasts_a_restart(home, store, session, provider, age
             True,
         )
         assert f"The model is {name}," in agent.command(session, "/model")
+    fresh = store.session("fresh")
+    assert provider.url in agent.command(fresh, "/model openai-responses:r")
     with pytest.raises(errors.CommandRefusedError, match="ANTHROPIC_API_KEY"):
-        agent.command(session, "/model anthropic:c")
+        agent.command(fresh, "/model anthropic:c")
     assert provider.faults == []
+
+
+def test_the_old_goals_report_does_not_complete_the_new_one(store, session, provider, agent):
+    provider.script = [
+        lambda _: agent.command(store.session("s"), "/goal B") and Say("[goal: done]"),
+        Say("on it"),
+        Say("[goal: done]"),
+    ]
+    agent.command(session, "/goal A")
+    agent.resume_sync(session)
+    assert agent.command(session, "/goal") == "The goal is done, at round 1 of 10: B"

@@ -5,13 +5,16 @@ import tracemalloc
 import pytest
 
 from tests.formats import FORMATS, Say, refusal, use
+from tests.provider import chunk
 from tests.samples import logged, picture
 from turnlog import (
     Agent,
     AssistantMessage,
+    Model,
     ScriptedModel,
     Store,
     ToolCall,
+    ToolContext,
     ToolResult,
     UserMessage,
     errors,
@@ -83,8 +86,10 @@ def test_an_overflow_is_compacted_away_whatever_the_profile_says(
         ).text
         == "ok"
     )
+    before = session.requests
     with pytest.raises(errors.ProviderError, match="too long"):
         agent.run_sync(session, long(9000))
+    assert session.requests - before < 8
     assert agent.run_sync(session, "the next message works").text == "ok"
     assert store.verify().ok
 
@@ -146,7 +151,7 @@ def test_resuming_a_compacted_session_loads_only_its_window(home, monkeypatch):
         session = store.session("s")
         session.configure(model="m")
         for _ in range(20):
-            session.append(*[UserMessage.of(long())] * 1000)
+            session.append(*[UserMessage.of(long()), AssistantMessage.of(long())] * 500)
             session.context.compact(session.context.cut(2000), "summary", "test")
     read, unseal = [], records.unseal
     monkeypatch.setattr(records, "unseal", lambda *row: read.append(1) or unseal(*row))
@@ -156,3 +161,45 @@ def test_resuming_a_compacted_session_loads_only_its_window(home, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(read) < 300, peak < 2 * 2**20) == (True, True)
+
+
+UNCOUNTED = 200, {"choices": [{"message": {"content": "ok"}}]}
+
+
+def test_the_inventory_does_not_outgrow_the_context(home, store, session, provider):
+    (home / "config.toml").write_text("context_tokens = 8000")
+    provider.otherwise = UNCOUNTED
+    agent = Agent(Model("m", provider.url), tools=[read])
+    for number in range(40):
+        agent.run_sync(
+            session,
+            "keep",
+            [store.attach(b"%d.%d" % (number, n), f"{number}.{n}") for n in range(5)],
+        )
+    assert max(map(len, provider.bodies)) < 8000 * 4
+    assert b"older files are not listed" in provider.bodies[-1]
+    assert len(read(ToolContext(session), "attachments").blocks[0].text.splitlines()) == 200
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [refusal("Your credit balance is too low"), [chunk("content_filter", content="The us")]],
+)
+def test_only_a_whole_summary_or_an_overflow_replaces_the_history(session, provider, reply):
+    agent = Agent(Model("m", provider.url), tools=[])
+    agent.run_sync(session, "remember this")
+    provider.script = [reply]
+    agent.command(session, "/compact")
+    with pytest.raises(errors.ProviderError):
+        agent.resume_sync(session)
+    assert logged(session, "context/compacted") == []
+
+
+def test_a_question_is_kept_with_the_notice_that_follows_it(home, session, provider):
+    (home / "config.toml").write_text("context_tokens = 1000")
+    provider.otherwise = UNCOUNTED
+    agent = Agent(Model("m", provider.url), tools=[])
+    agent.run_sync(session, "old " * 400)
+    agent.command(session, "/plan " + "new " * 400)
+    agent.resume_sync(session)
+    assert [b"old old" in provider.bodies[-1], b"new new" in provider.bodies[-1]] == [False, True]

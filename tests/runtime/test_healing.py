@@ -6,6 +6,8 @@ import pytest
 from tests.formats import Say, refusal
 from tests.samples import logged, pdf, picture
 from turnlog import Agent, Model, errors, read
+from turnlog.sessions.events import Withdrawn
+from turnlog.sessions.readings import Bar
 
 COLOURS = ["red", "green", "blue"]
 
@@ -64,7 +66,7 @@ def test_a_refused_pdf_moves_to_its_next_reader_until_the_model_changes(
     Agent(model, tools=[]).run_sync(
         session, "read", [store.attach(paper, "a.pdf"), store.attach(picture(), "b")]
     )
-    assert (readers(session), session.requests) == ({"a.pdf": "text", "b": "provider"}, 2)
+    assert (readers(session), session.requests) == ({"a.pdf": "text", "b": "provider"}, 5)
     assert b"the words" in provider.bodies[-1]
     model.name = "better"
     Agent(model, tools=[]).run_sync(session, "again")
@@ -150,3 +152,30 @@ def test_withdrawing_by_hand(store, session, provider, model):
     assert session.files() == {}
     assert b"private words" in store.request("s", 1).body
     assert store.verify().ok
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Your input image may contain content that is not allowed",
+        "m is not a multimodal model",
+        "At most 0 image(s) may be provided",
+        "nope",
+    ],
+)
+def test_a_refusal_in_any_words_does_not_poison_the_session(session, provider, images, words):
+    provider.otherwise = lambda r: refusal(words) if "base64" in json.dumps(r) else Say("ok")
+    assert Agent(Model("m", provider.url), tools=[]).run_sync(session, "look", images).text == "ok"
+
+
+def test_a_passing_500_is_retried_whatever_it_says(session, provider, images):
+    provider.script = [refusal("Could not process image. See our documentation.", 500)]
+    Agent(Model("m", provider.url), tools=[]).run_sync(session, "look", images)
+    assert logged(session, "context/withdrawn") == []
+
+
+def test_a_guess_that_a_crash_left_is_undone(session, provider, images):
+    session.say("look", images)
+    session.append(Withdrawn("a guess", (Bar(images[0].attachment_id, "refused"),)))
+    Agent(Model("m", provider.url), tools=[]).resume_sync(session)
+    assert set(readers(session).values()) == {"provider"}

@@ -4,7 +4,7 @@ import threading
 import pytest
 import trio
 
-from tests.formats import Say, use
+from tests.formats import Say, refusal, use
 from tests.provider import chunk
 from tests.samples import logged, picture
 from turnlog import Agent, Model, errors
@@ -102,7 +102,8 @@ def test_a_message_sent_during_a_cancel_starts_the_next_turn(store, session, pro
             store.session("s").inbox.submit("next", mode="steer")
 
     provider.script = [stalls]
-    assert agent().run_sync(session, "go", listener=cancel_and_send).text == "ok"
+    with pytest.raises(errors.TurnCancelledError):
+        agent().run_sync(session, "go", listener=cancel_and_send)
     over.set()
     assert [message["content"] for message in provider.messages] == ["go", "half", "next"]
     assert [end.ending for end in logged(session, "turn/end")] == ["cancelled", "done"]
@@ -111,14 +112,14 @@ def test_a_message_sent_during_a_cancel_starts_the_next_turn(store, session, pro
 def test_a_message_sent_as_the_owner_leaves_is_not_lost(
     store, session, provider, agent, monkeypatch
 ):
-    release, late = Ownership.release, ["at the last moment"]
+    release, late = Ownership.close, ["at the last moment"]
 
     def sends_first(self):
         while late:
             store.session("s").inbox.submit(late.pop())
         release(self)
 
-    monkeypatch.setattr(Ownership, "release", sends_first)
+    monkeypatch.setattr(Ownership, "close", sends_first)
     agent().run_sync(session, "go")
     assert said(provider) == ["go", "at the last moment"]
 
@@ -128,3 +129,23 @@ def test_a_cancel_with_no_owner_closes_the_turn_and_spares_the_next(session, pro
     assert session.inbox.cancel()
     assert agent().run_sync(session, "next").text == "ok"
     assert [end.ending for end in logged(session, "turn/end")] == ["cancelled", "done"]
+
+
+def test_a_retry_asks_again_after_a_failure_and_then_gives_its_own_reply(session, provider, agent):
+    provider.script = [Say("to first"), refusal("bad key", 401), Say("to second"), Say("to third")]
+    agent().run_sync(session, "first")
+    with pytest.raises(errors.ProviderError):
+        agent().run_sync(session, "second", id="x")
+    assert agent().run_sync(session, "second", id="x").text == "to second"
+    agent().run_sync(session, "third")
+    assert agent().run_sync(session, "second", id="x").text == "to second"
+    assert (said(provider), len(provider.bodies)) == (["first", "second", "third"], 4)
+
+
+def test_a_later_messages_failure_is_not_the_callers(store, session, provider, agent):
+    provider.script = [
+        lambda _: store.session("s").inbox.submit("later") and Say("mine"),
+        refusal("no", 401),
+    ]
+    assert agent().run_sync(session, "go").text == "mine"
+    assert [end.ending for end in logged(session, "turn/end")] == ["done", "failed"]

@@ -23,6 +23,7 @@ EXPECTED = (
     errors.ApprovalNeededError,
     errors.CommandRefusedError,
     errors.NotWaitingError,
+    errors.ToolMissingError,
 )
 REPLIES = [
     Say("fine", thinking="hmm"),

@@ -152,6 +152,17 @@ def test_the_wait_for_approval_survives_a_restart(home, provider, agent, effects
     assert (b"denied this call, so it did not run. Too risky." in provider.bodies[-1]) != allowed
 
 
+def test_an_approved_call_waits_for_an_agent_that_has_its_tool(session, provider, agent, effects):
+    provider.script = [use("guarded", name="risky")]
+    with pytest.raises(errors.ApprovalNeededError):
+        agent.run_sync(session, "go")
+    session.inbox.approve(session.inbox.approvals()[0].id)
+    with pytest.raises(errors.ToolMissingError):
+        Agent(agent.model, tools=[]).resume_sync(session)
+    agent.resume_sync(session)
+    assert effects.read_text() == "risky\n"
+
+
 def test_a_new_message_ends_the_wait_for_approval(session, provider, agent, effects):
     provider.script = [use("guarded", name="risky")]
     with pytest.raises(errors.ApprovalNeededError):

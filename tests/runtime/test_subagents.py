@@ -108,3 +108,22 @@ def test_a_child_gets_around_neither_plan_mode_nor_approval(store, session, prov
         "error",
         "denied",
     ]
+
+
+def test_plan_mode_and_withdrawal_reach_a_child_that_has_started(store, session, provider):
+    def act() -> str:
+        pytest.fail("it ran")
+
+    agent = Agent(Model("m", provider.url), tools=[subagent, act, read], policy="handle")
+    provider.script = [
+        use("subagent", task="t", files=["a.txt"]),
+        lambda _: agent.command(store.session("s"), "/plan") and use("act"),
+    ]
+    agent.run_sync(session, "go", [store.attach(b"the words", "a.txt")])
+    session.withdraw(["a.txt"])
+    provider.script = [use("subagent", task="t", child="s.1"), use("read", path="a.txt")]
+    agent.run_sync(session, "again")
+    assert [result.outcome for result in logged(store.session("s.1"), "tool/result")] == [
+        "error",
+        "error",
+    ]

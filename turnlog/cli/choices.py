@@ -84,7 +84,7 @@ def _model(given: Choices, last: Settings | None, config: Config) -> Model:
     moving = bool(given.endpoint) or (last is not None and name != last.endpoint)
     provider = given.provider or (endpoint.provider if moving else None)
     provider = provider or (last.provider if last else endpoint.provider) or "openai-chat"
-    if last and last.provider != provider:
+    if last and not _akin(last.provider, provider):
         last = None  # Its model and address mean nothing to another provider.
     kept = last if last and not given.endpoint else Endpoint()
     model = given.model or kept.model or endpoint.model or (last.model if last else None)
@@ -100,7 +100,8 @@ def _model(given: Choices, last: Settings | None, config: Config) -> Model:
         base_url,
         provider=provider,
         api_key=endpoint.api_key(),
-        options=endpoint.options or (last.options if last and not moving else None),
+        options=endpoint.options
+        or (last.options if last and last.provider == provider and not moving else None),
         timeout=given.timeout,
         endpoint=name,
     )
@@ -114,10 +115,15 @@ def _implied_endpoint(given: Choices, last: Settings | None, config: Config) -> 
         )
     if last is None:
         default = config.endpoints.get("default", Endpoint())
-        suits = given.provider in (None, default.provider or "openai-chat")
+        suits = _akin(default.provider or "openai-chat", given.provider)
         return "default" if "default" in config.endpoints and suits else ""
     return (
         last.endpoint
-        if last.endpoint in config.endpoints and given.provider in (None, last.provider)
+        if last.endpoint in config.endpoints and _akin(last.provider, given.provider)
         else ""
     )
+
+
+def _akin(one: Provider, other: Provider | None) -> bool:
+    """Two formats that read the same key must keep the same address too."""
+    return other is None or APIS[one].variables == APIS[other].variables

@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+import termios
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 from turnlog.api import Store
@@ -19,6 +20,7 @@ from turnlog.errors import (
     SessionNotFoundError,
 )
 from turnlog.session import Session
+from turnlog.session.ownership import Ownership
 from turnlog.sessions.control_events import ModelChosen
 from turnlog.store import new_name
 
@@ -52,8 +54,10 @@ class Conversation:
         with suppress(SessionBusyError):  # Then its owner does whatever the command left to do.
             if session.journal.control().has_work:
                 self.resume()
-            elif session.settings is None:  # So that the next turn has this one's options.
-                self.agent.configure(session, None)
+            else:  # So that the next turn has the options that came with the command.
+                with closing(Ownership(session.journal)):
+                    if not session.journal.standing.calls:
+                        self.agent.configure(session, session.journal.control().model)
 
     def resume(self) -> bool:
         """Whether the model had anything to reply to."""
@@ -61,6 +65,18 @@ class Conversation:
         return bool(
             self._drive(partial(self.agent.resume_sync, self._started(), take_over=take_over))
         )
+
+    def _resuming(self, call_id: str) -> list[str]:
+        """With the options that a session does not keep."""
+        given, words = (
+            self._given,
+            ["turnlog", "resume", self._started().name, "--approve", call_id],
+        )
+        if given.workspace:
+            words += ["--workspace", str(self.agent.workspace), "--permissions", given.permissions]
+        if given.config:
+            words += ["--config", str(given.config)]
+        return [*words, "--home", str(self.store.home)]
 
     def _started(self) -> Session:
         if self.session is None:
@@ -76,9 +92,8 @@ class Conversation:
                 return run(printer)
             except ApprovalNeededError as waiting:
                 if not (sys.stdin.isatty() and sys.stderr.isatty()):
-                    call = shlex.quote(session.inbox.approvals()[0].id)
-                    how = f"turnlog resume {shlex.quote(session.name)} --approve {call} (or --deny)"
-                    raise ApprovalNeededError(f"{waiting}. Go on with: {how}") from None
+                    how = shlex.join(self._resuming(session.inbox.approvals()[0].id))
+                    raise ApprovalNeededError(f"{waiting}. Go on with: {how} (or --deny)") from None
                 _ask(session)
                 run = partial(self.agent.resume_sync, session)
             finally:
@@ -88,6 +103,7 @@ class Conversation:
 
 def _ask(session: Session) -> None:
     for call in session.inbox.approvals():
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before is no answer to this.
         note(f"{call.name} {call.arguments}\nAllow this? [y/N, or say why not] ", end="")
         answer = sys.stdin.readline().strip()
         if answer.lower() in ("y", "yes"):

@@ -1,5 +1,6 @@
 """Routes that give files back. None of them lets an upload run in our origin."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -20,6 +21,8 @@ routes = Routes()
 PREVIEW_BYTES = 256 * 2**10
 
 _FILE = f"{SESSION}/attachments/{{attachment_id}}"
+# The extractors quote a cell only if it holds a tab or a line break.
+_CELL = re.compile(r'(?:"((?:[^"\t\n]|"")*+[\t\n](?:[^"]|"")*+)"|([^\t\n]*+))([\t\n]|\Z)')
 
 
 class Ticket(Struct, frozen=True):

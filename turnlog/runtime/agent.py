@@ -15,6 +15,7 @@ from turnlog.runtime.commands.registry import Command, run_command
 from turnlog.runtime.config import Config
 from turnlog.runtime.loop import Listener, Loop, Supervisor
 from turnlog.runtime.model import Model
+from turnlog.runtime.providers import APIS
 from turnlog.runtime.schedule import Action
 from turnlog.runtime.toolbox import DEFAULT_TOOLS, load
 from turnlog.runtime.tools import Permissions, Tool, ToolContext
@@ -52,6 +53,7 @@ class Agent:
         self.config = config
         self.compact = compact
         self.max_steps = max_steps
+        self._above: tuple[Session, ...] = ()
         if self.workspace and not self.workspace.is_dir():
             raise InvalidArgumentError(f"the workspace {workspace} is not a folder")
 
@@ -65,7 +67,7 @@ class Agent:
         id: str | None = None,
         take_over: bool = False,
     ) -> AssistantMessage:
-        """Answer a message, and all else that is waiting, and return the model's last reply.
+        """Answer a message, and all else that is waiting, and return the reply to this one.
 
         A retry with the same `id` is logged once. Cancelling this stops the stream and the tools,
         and keeps what finished.
@@ -79,7 +81,7 @@ class Agent:
             message = None if repeated else session.compose(prompt, attach)
             return loop.schedule.begin(message, id, take_over)
 
-        return await loop.run(begin) or await trio.to_thread.run_sync(session.last_reply)
+        return await loop.run(begin) or AssistantMessage(())
 
     async def resume(
         self,
@@ -120,15 +122,27 @@ class Agent:
         """
         return run_command(self, session, line, attach)
 
-    def model_for(self, session: Session, choice: str) -> Model:
-        """What `/model` means by an endpoint's name, `provider:name`, or a model's name."""
-        return self._config(session).model(choice, like=self.model)
+    def model_in(self, session: Session, chosen: ModelChosen | None) -> Model:
+        """This agent's model, unless `/model` has chosen another in its place."""
+        model = self.model
+        if chosen and chosen.instead_of == model.name:
+            for choice in filter(None, (chosen.at, chosen.choice)):
+                model = self._config(session).model(choice, like=model)
+        return model
+
+    def moves(self, session: Session, choice: str) -> bool:
+        """Whether a choice of `/model` names an endpoint or a provider, and not just a model."""
+        return choice in self._config(session).endpoints or choice.partition(":")[0] in APIS
+
+    def planning_above(self) -> bool:
+        """Whether any session that this agent works for is in plan mode, even since it started."""
+        for session in self._above:
+            session.journal.catch_up()
+        return any(session.journal.control().plan for session in self._above)
 
     def configure(self, session: Session, chosen: ModelChosen | None) -> Model:
         """Log this agent's settings if the session has others, and return the model to call."""
-        model, config = self.model, self._config(session)
-        if chosen and chosen.instead_of == model.name:
-            model = config.model(chosen.choice, like=model)
+        model, config = self.model_in(session, chosen), self._config(session)
         endpoint = model.endpoint or config.endpoint_at(model.base_url, model.name)
         reading = config.reading(endpoint, model.provider, model.name)
         session.configure(
@@ -146,7 +160,7 @@ class Agent:
 
     def tool_context(self, session: Session, model: Model, plan: bool) -> ToolContext:
         delegate = copy.copy(self)
-        delegate.model = model
+        delegate.model, delegate._above = model, (*self._above, session)
         permissions = "read-only" if plan else self.permissions
         return ToolContext(session, self.workspace, permissions, delegate.run)
 

@@ -50,7 +50,8 @@ class Client:
 
                 def heard(text: str | None) -> None:
                     if text is not None:
-                        silence.relative_deadline = model.timeout
+                        done = reply.finish is not None  # At most the token counts remain.
+                        silence.relative_deadline = min(model.timeout, 5) if done else model.timeout
                     if text:
                         on_text(text)
 
@@ -58,6 +59,8 @@ class Client:
             message = f"timed out: {request.url} made no progress for {model.timeout:g} seconds"
             raise ProviderError(message, passing=True)
         except ProviderError as error:
+            if reply.finish is not None and not error.body:  # The line failed, not the reply.
+                return None
             error.args = (model.redacted(str(error))[:_MAX_MESSAGE_CHARACTERS],)
             raise error from None
 

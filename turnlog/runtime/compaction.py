@@ -1,6 +1,9 @@
 """When to compact, and how much."""
 
+from typing import Literal
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlog.projections.reading_policy import BYTES_PER_TOKEN
 from turnlog.projections.summaries import Cut
@@ -15,22 +18,21 @@ SUMMARISED = 0.75
 """The most that the request for a summary may take."""
 
 _SMALLEST_BUDGET = 600
+_LISTING_BYTES = 240
 
 
 class Compaction(Struct, frozen=True):
     cut: Cut
     budget: int
     """The most bytes of the old messages to show the model that summarises them."""
+    urgency: Literal["needed", "prudent", "asked"]
+    """If no summary can be had: make do with excerpts, go on without, or fail."""
     reason: str
     focus: str = ""
 
     def halved(self) -> "Compaction | None":
         budget = min(self.budget, self.cut.bytes) // 2
-        return (
-            Compaction(self.cut, budget, self.reason, self.focus)
-            if budget >= _SMALLEST_BUDGET
-            else None
-        )
+        return replace(self, budget=budget) if budget >= _SMALLEST_BUDGET else None
 
 
 def before_full(session: Session) -> Compaction | None:
@@ -40,22 +42,26 @@ def before_full(session: Session) -> Compaction | None:
     cut = session.context.cut(int(context * KEEP))
     if cut is None or cut.bytes + _old_file_bytes(session, cut) < context * WORTHWHILE:
         return None
-    return Compaction(cut, int(context * SUMMARISED), "the context was nearly full")
+    return Compaction(cut, int(context * SUMMARISED), "prudent", "the context was nearly full")
 
 
-def after_overflow(session: Session, reason: str, *, force: bool) -> Compaction | None:
-    """The context is evidently smaller than this request, whatever the profile says."""
-    context = min(_context_bytes(session), session.journal.view().message_bytes)
+def after_overflow(
+    session: Session, reason: str, share: float, *, force: bool
+) -> Compaction | None:
+    """One that frees at least `share` of the messages, unless what it must keep can never fit."""
+    size = session.journal.view().message_bytes
+    # The context is evidently smaller than this request, whatever the profile says.
+    context = min(_context_bytes(session), size)
     cut = session.context.cut(int(context * KEEP), force=force)
-    return (
-        Compaction(cut, max(int(context * SUMMARISED), _SMALLEST_BUDGET), reason) if cut else None
-    )
+    if cut is None or cut.bytes < size * share or size - cut.bytes > 2 * _context_bytes(session):
+        return None
+    return Compaction(cut, max(int(context * SUMMARISED), _SMALLEST_BUDGET), "needed", reason)
 
 
 def on_request(session: Session, focus: str) -> Compaction | None:
     cut = session.context.cut(0, force=not session.journal.standing.owes_reply)
     return (
-        Compaction(cut, int(_context_bytes(session) * SUMMARISED), "asked for", focus)
+        Compaction(cut, int(_context_bytes(session) * SUMMARISED), "asked", "asked for", focus)
         if cut
         else None
     )
@@ -67,4 +73,7 @@ def _context_bytes(session: Session) -> int:
 
 
 def _old_file_bytes(session: Session, cut: Cut) -> int:
-    return sum(f.bytes for f in session.context.delivered() if f.reading.place[0] <= cut.upto)
+    """Each costs its note and its inventory line, beside any content."""
+    old = [reading for reading in session.readings() if reading.place[0] <= cut.upto]
+    delivered = sum(f.bytes for f in session.context.delivered() if f.reading.place[0] <= cut.upto)
+    return delivered + _LISTING_BYTES * sum(not reading.summarised for reading in old)

@@ -1,6 +1,5 @@
 """The configuration file: how files are read, globally and for each endpoint."""
 
-import copy
 import os
 import re
 import tomllib
@@ -91,15 +90,14 @@ class Config(Struct, frozen=True):
                 provider=endpoint.provider or "openai-chat",
                 api_key=endpoint.api_key(),
                 options=endpoint.options,
+                timeout=like.timeout,
+                retries=like.retries,
                 endpoint=choice,
             )
         provider, _, name = choice.partition(":")
-        for known in APIS:
-            if known == provider != like.provider:
-                return Model(name or APIS[known].default_model, provider=known)
-        other = copy.copy(like)
-        other.name = name if provider == like.provider and name else choice
-        return other
+        if (known := next((known for known in APIS if known == provider), None)) is None:
+            return like.varied(choice, like.provider)
+        return like.varied(name or APIS[known].default_model, known)
 
     def endpoint_at(self, base_url: str, model: str) -> str:
         """The name of the first endpoint with this address, and this model or none."""

@@ -11,7 +11,9 @@ from turnlog.errors import ProviderError
 
 Fault = Literal["overflow", "size", "reasoning", "alternation", "attachment"]
 
-_MEDIA = r"(image|pdf|document|\bfile\b|file_data|input_file|mmproj|multimodal|vision)"
+REFUSALS = (400, 415, 422)
+
+_MEDIA = r"(\b(images?|pdfs?|documents?|files?|media|vision|multimodal|mmproj)\b|image_url)"
 _UNUSABLE = (
     r"(support|invalid|not valid|corrupt|decod|pars|could not process|failed to (load|process)"
     r"|password|encrypt|exceed|too (large|many)|maximum|unknown variant)"
@@ -21,7 +23,7 @@ SIGNS: dict[Fault, str] = {
     "overflow": r"prompt is too long|maximum context length|exceeds the context window"
     r"|context_length_exceeded|exceed_context_size|exceed context limit|context size",
     "size": r"request_too_large|(request|payload|entity|body) (entity )?(is )?too large"
-    r"|total (image|file) size",
+    r"|total (image|file) size|too (much media|many (images|files|pages))|at most \d+ image",
     "reasoning": r"bound to a different conversation|invalid .?signature|invalid_encrypted_content"
     r"|thinking.{0,40}cannot be modified|required .reasoning. item|required following item",
     "alternation": r"must alternate|role .user. after role .tool.|successive user",
@@ -37,13 +39,14 @@ def diagnose(error: ProviderError) -> Fault | None:
     if error.status == 413:
         return "size"
     # llama.cpp refuses a file with a 500, and some servers refuse anything inside a 200.
-    if error.status not in (400, 415, 422, 500, None) or not error.body:
+    if error.status not in (*REFUSALS, 500, None) or not error.body:
         return None
     # The type of every OpenAI and Anthropic refusal has the word "invalid" in it.
     said = error.body[:4000].replace("invalid_request_error", "")
-    return next(
-        (fault for fault, signs in SIGNS.items() if re.search(signs, said, re.I | re.S)), None
-    )
+    fault = next((f for f, signs in SIGNS.items() if re.search(signs, said, re.I | re.S)), None)
+    # In a refusal, as against what may be an outage, it is enough that files are mentioned.
+    mentioned = error.status in REFUSALS and re.search(_MEDIA, said, re.I)
+    return fault or ("attachment" if mentioned else None)
 
 
 def pointed_at(error: ProviderError, body: bytes) -> set[str]:

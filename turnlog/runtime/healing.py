@@ -10,8 +10,9 @@ from turnlog.errors import ProviderError
 from turnlog.projections.reading_policy import BYTES_PER_TOKEN
 from turnlog.projections.recipes import Request
 from turnlog.runtime.compaction import Compaction, after_overflow
-from turnlog.runtime.diagnosis import diagnose, pointed_at
+from turnlog.runtime.diagnosis import REFUSALS, diagnose, pointed_at
 from turnlog.session import Session
+from turnlog.session.context import Delivered
 from turnlog.sessions.events import Withdrawn
 from turnlog.sessions.readings import Bar
 
@@ -24,7 +25,7 @@ class Healer:
     def __init__(self, session: Session, *, compact: bool) -> None:
         self._session = session
         self._compact = compact
-        self._changes = 0
+        self._changes = self._compactions = 0
         self._suspects: Iterator[tuple[Bar, ...]] | None = None
         self._blamed: tuple[Bar, ...] = ()
 
@@ -46,16 +47,35 @@ class Healer:
                 return self._crowd_out(str(error), largest_first=False) or self._shorten(error)
             case "overflow":
                 return self._shorten(error)
+            case None if error.status in REFUSALS and self._suspects is None:
+                # In whatever words it was refused, it is worth one try without the new files.
+                new = dict.fromkeys(f.reading.attachment_id for f in self._native() if f.new)
+                self._suspects = iter([tuple(Bar(file, "refused") for file in new)])
+                return self._blame_next(error, request)
         return False
 
     def accepted(self) -> None:
-        self._changes, self._suspects, self._blamed = 0, None, ()
+        self._changes = self._compactions = 0
+        self._suspects, self._blamed = None, ()
 
     def give_up(self) -> None:
-        """The request failed without the blamed files too, so nothing shows them at fault."""
-        if blamed := self._blamed:
-            self.accepted()
-            self._session.append(Withdrawn("leaving these files out did not help", lifted=blamed))
+        """Put back the files that were left out with no reply to show that it helped.
+
+        They are read off the log, so this also undoes the guesses of an owner that was killed.
+        """
+        self.accepted()
+        with self._session.journal.lock:
+            view = self._session.journal.view()
+            bars = [
+                b for b, since in view.files.bars if since > view.answered and b.why != "withdrawn"
+            ]
+        if bars:
+            self._session.append(
+                Withdrawn("leaving these files out did not help", lifted=tuple(bars))
+            )
+
+    def _native(self) -> list[Delivered]:
+        return [f for f in self._session.context.delivered() if f.reading.reader == "provider"]
 
     def _blame_next(self, error: ProviderError, request: Request) -> bool:
         if self._suspects is None:
@@ -73,9 +93,7 @@ class Healer:
 
     def _named(self, error: ProviderError, request: Request) -> list[Bar]:
         ids = pointed_at(error, request.body)
-        native = [
-            f.reading for f in self._session.context.delivered() if f.reading.reader == "provider"
-        ]
+        native = [file.reading for file in self._native()]
         named = {
             r.attachment_id for r in native if r.attachment_id in ids or f"'{r.name}'" in error.body
         }
@@ -83,7 +101,7 @@ class Healer:
 
     def _guesses(self, error: ProviderError) -> Iterator[tuple[Bar, ...]]:
         """The fewest files first, so that a sound one is not left out beside a bad one."""
-        native = [f for f in self._session.context.delivered() if f.reading.reader == "provider"]
+        native = self._native()
         said = error.body.lower()
         of_the_kind = [f for f in native if f.reading.kind in said] or native
         likely = [file for file in of_the_kind if file.new] or of_the_kind
@@ -112,11 +130,18 @@ class Healer:
 
     def _shorten(self, error: ProviderError) -> Compaction | bool:
         """Give up whichever is larger, the old messages or the files."""
-        session, reason = self._session, str(error)
-        compaction = after_overflow(session, reason, force=False) if self._compact else None
-        file_bytes = session.journal.view().file_tokens * BYTES_PER_TOKEN
-        if compaction and compaction.cut.bytes >= file_bytes:
-            return compaction
-        if self._crowd_out(reason, largest_first=True):
+        file_bytes = self._session.journal.view().file_tokens * BYTES_PER_TOKEN
+        compaction = self._compaction(error, force=False)
+        outweighed = compaction is None or compaction.cut.bytes < file_bytes
+        if outweighed and self._crowd_out(str(error), largest_first=True):
             return True
-        return (self._compact and after_overflow(session, reason, force=True)) or False
+        compaction = compaction or self._compaction(error, force=True)
+        self._compactions += 1
+        return compaction or False
+
+    def _compaction(self, error: ProviderError, *, force: bool) -> Compaction | None:
+        """A second one must free a good share, or it is the latest message that is too long."""
+        share = 0.25 if self._compactions else 0
+        return (
+            after_overflow(self._session, str(error), share, force=force) if self._compact else None
+        )

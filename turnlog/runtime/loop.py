@@ -16,13 +16,13 @@ from turnlog.errors import (
     AttachmentError,
     InvalidEventError,
     ProviderError,
-    TurnCancelledError,
+    ToolMissingError,
     TurnlogError,
 )
 from turnlog.projections.recipes import Request
 from turnlog.runtime.client import Client, wait_before_retry
 from turnlog.runtime.compaction import Compaction
-from turnlog.runtime.diagnosis import diagnose
+from turnlog.runtime.diagnosis import REFUSALS, diagnose
 from turnlog.runtime.schedule import Action, Calls, Schedule
 from turnlog.runtime.tools import Tool, ToolContext, failure
 from turnlog.session import Session
@@ -36,6 +36,8 @@ Listener = Callable[[str | Event], None]
 """Hears text as it streams in, and each event once it is logged."""
 
 CANCEL_POLL_SECONDS = 0.1
+
+_NO_SUMMARY = "the model gave no complete summary"
 
 _T = TypeVar("_T")
 
@@ -75,8 +77,6 @@ class Loop:
         self.schedule = Schedule(agent, session, lambda: self._supervisor.stopping)
         self._client = Client()
         self._doing = trio.CancelScope()
-        self._reply: AssistantMessage | None = None
-        self._cancelled = False
 
     async def run(self, begin: Callable[[], Action | None]) -> AssistantMessage | None:
         """However this ends, what finished is kept and the session is ready for a next message."""
@@ -94,20 +94,24 @@ class Loop:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
             ending: Ending | None = "failed" if isinstance(error, Exception) else "cancelled"
-            if isinstance(error, ApprovalNeededError) or (
+            if isinstance(error, ApprovalNeededError | ToolMissingError) or (
                 ending == "cancelled" and self._supervisor.stopping
             ):
                 ending = None
             # If this fails too, the next owner settles what is open.
             with trio.CancelScope(shield=True), suppress(TurnlogError):
                 await self._blocking(self.schedule.end, ending)
-            raise error
+            # A later message's failure is in the log, and is not this caller's to hear of.
+            if not (
+                ending == "failed"
+                and isinstance(error, TurnlogError)
+                and self.schedule.outcome.answered
+            ):
+                raise error
         finally:
             with trio.CancelScope(shield=True):
                 await self._client.aclose()
-        if self._cancelled:
-            raise TurnCancelledError("the turn was cancelled")
-        return self._reply
+        return self.schedule.outcome.result()
 
     async def _do(self, action: Action) -> Action | None:
         match action:
@@ -131,23 +135,29 @@ class Loop:
             return None if remedy is True else remedy
         self.schedule.healer.accepted()
         self.schedule.pending += [reply] if reply.calls else [reply, TurnEnded()]
-        self._reply = reply
         return None
 
     async def _compact(self, plan: Compaction) -> Compaction | None:
         context = self._session.context
         log = partial(context.log_summary_request, plan.cut, plan.budget, plan.reason, plan.focus)
-        summary, usage = "", None
+        summary: str | int
         try:
             reply = await self._send(await self._blocking(log), log, None)
             summary, usage = reply.text.strip(), reply.usage
+            if not summary or reply.finish != "stop":
+                await self._blocking(self._session.append, RequestFailed(_NO_SUMMARY))
+                raise ProviderError(_NO_SUMMARY, REFUSALS[0])
         except ProviderError as error:
-            if diagnose(error) in ("overflow", "size") and (smaller := plan.halved()):
+            too_long = diagnose(error) in ("overflow", "size")
+            if too_long and (smaller := plan.halved()):
                 return smaller
-            if error.status not in (400, 413, 422):  # An outage is no reason to lose detail.
+            # An outage is no reason to lose detail, and nor is anything short of an overflow.
+            if plan.urgency == "asked" or not (too_long or error.status in REFUSALS):
                 raise
-        excerpts = min(plan.budget, plan.cut.bytes) // 4
-        await self._blocking(context.compact, plan.cut, summary or excerpts, plan.reason, usage)
+            if plan.urgency == "prudent":
+                return None
+            summary, usage = min(plan.budget, plan.cut.bytes) // 4, None
+        await self._blocking(context.compact, plan.cut, summary, plan.reason, usage)
         return None
 
     async def _send(
@@ -165,7 +175,7 @@ class Loop:
                     None, [reply.so_far("failed"), RequestFailed(str(error), error.status)]
                 )
                 await self._blocking(self.schedule.flush)
-                if retries == model.retries or not error.passing or diagnose(error):
+                if retries == model.retries or not error.passing:
                     raise
                 await trio.sleep(wait_before_retry(error, retries))
             except BaseException:
@@ -198,6 +208,5 @@ class Loop:
             return await trio.to_thread.run_sync(work, *arguments)
         finally:
             while self.schedule.logged:
-                if isinstance(event := self.schedule.logged.popleft(), TurnEnded):
-                    self._cancelled = event.ending == "cancelled"
+                self.schedule.outcome.hear(event := self.schedule.logged.popleft())
                 self._listener(event)

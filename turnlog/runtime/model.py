@@ -63,7 +63,23 @@ class Model:
             raise InvalidArgumentError(f"{self.base_url!r} is not a usable base URL") from error
         header, form = self.api.key_header
         self.private_headers = {header: form.format(key)} if key else {}
+        self._given = given
         self._secrets = [key, *_secrets_in(given, self.base_url)]
+
+    def varied(self, name: str, provider: Provider) -> "Model":
+        """Another model. A format that reads the same key keeps this address too."""
+        same = APIS[provider].variables == self.api.variables
+        return Model(
+            name,
+            self._given if same else None,
+            provider=provider,
+            api_key=self._secrets[0] if same else None,
+            options=self.options if provider == self.provider else None,
+            timeout=self.timeout,
+            retries=self.retries,
+            transport=self.transport,
+            endpoint=self.endpoint if same else "",
+        )
 
     def redacted(self, message: str) -> str:
         """Servers quote the key when they refuse it."""

@@ -12,6 +12,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from turnlog.attachments.extractors import ExtractionError, identify
+from turnlog.attachments.names import LISTING
 from turnlog.attachments.texts import Text, extracted
 from turnlog.errors import AttachmentError, ToolError
 from turnlog.runtime.reach import locate, opened
@@ -33,6 +34,10 @@ def read(
     column: Annotated[int, Meta(ge=1, description="Where to start in the first line.")] = 1,
 ) -> ToolOutput:
     """Read a page of a text file, document or workbook, see an image, or list a folder."""
+    if path.rstrip("/") == LISTING and (files := context.session.files()):
+        shown = list(files.values())[offset - 1 :][: min(limit, PAGE_LINES)]
+        listing = TextBlock(_listing([*files], offset, limit))
+        return ToolOutput((listing,), tuple(file.attachment_id for file in shown))
     found = locate(context, path)
     if isinstance(found, ImageBlock):
         return ToolOutput((replace(found, reader="provider"),))
@@ -44,7 +49,9 @@ def read(
         with opened(found) as descriptor:
             mode = os.fstat(descriptor).st_mode
             if stat.S_ISDIR(mode):
-                return ToolOutput((TextBlock(_listing(descriptor, offset, limit)),))
+                with os.scandir(descriptor) as entries:
+                    names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries)
+                return ToolOutput((TextBlock(_listing(names, offset, limit)),))
             if not stat.S_ISREG(mode):
                 raise ToolError(f"{path!r} is a device, a pipe or a socket, not a file")
             with _by_name(descriptor, found) as file:
@@ -126,9 +133,8 @@ def _page(text: TextIO, offset: int, limit: int, column: int) -> str:
     return f"[Nothing there: the file ends at line {line - (at == 1)}.]"
 
 
-def _listing(folder: int, offset: int, limit: int) -> str:
-    with os.scandir(folder) as entries:
-        names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) + "\n" for e in entries)
+def _listing(entries: list[str], offset: int, limit: int) -> str:
+    names = [f"{entry}\n" for entry in entries]
     end = offset - 1 + min(limit, PAGE_LINES)
     if len(names) > end:
         shown = f"Entries {offset} to {end} of {len(names)} shown"

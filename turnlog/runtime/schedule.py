@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from turnlog.errors import ApprovalNeededError, SessionBusyError, StepLimitError
+from turnlog.errors import ApprovalNeededError, SessionBusyError, StepLimitError, ToolMissingError
 from turnlog.projections.control import Control, Waiting
 from turnlog.projections.recipes import Request
 from turnlog.runtime import compaction, modes
 from turnlog.runtime.compaction import Compaction
 from turnlog.runtime.healing import Healer
+from turnlog.runtime.outcome import Outcome
 from turnlog.runtime.tools import Tool, failure
 from turnlog.session import Session
 from turnlog.session.admission import redeem
@@ -61,6 +62,7 @@ class Schedule:
         self._steps = 0
         self._may_compact = agent.compact
         self.model = agent.model
+        self.outcome = Outcome()
         self.healer = Healer(session, compact=agent.compact)
         self.pending: list[Event] = []
         """What has happened and is not yet logged."""
@@ -70,9 +72,14 @@ class Schedule:
     def begin(self, message: UserMessage | None, id: str | None, take_over: bool) -> Action | None:
         self._ownership = Ownership(self._journal, take_over=take_over)
         self._journal.tap = self.logged.append
-        self._incoming = (message, id) if message else None
         if self._journal.standing.waiting:
-            self.pending.append(RequestFailed("its owner stopped before a reply was logged"))
+            self._session.append(RequestFailed("its owner stopped before a reply was logged"))
+        self.healer.give_up()
+        if message:
+            self._incoming = message, id
+            self.outcome = Outcome(message)
+        elif id is not None:
+            self.outcome = Outcome.of_retry(self._session, id)
         return self.next()
 
     def next(self) -> Action | None:
@@ -131,7 +138,7 @@ class Schedule:
         self._incoming, self._steps = None, 0
         self._session.recover()
         if control.inbox:  # It takes its place behind what was waiting.
-            self._session.inbox.add(message, id=id)
+            self.outcome.submission = self._session.inbox.add(message, id=id)
         else:
             self._configure()
             with self._journal.lock:
@@ -171,19 +178,21 @@ class Schedule:
     def _start_calls(self, control: Control) -> Calls | None:
         """Log what becomes of each open call, and give back those that are to run now."""
         runnable: list[tuple[Tool, ToolCall]] = []
+        plan = control.plan or self._agent.planning_above()
 
         def decide() -> list[Event]:
             runnable.clear()
             events: list[Event] = []
             for state, call in self._journal.open_calls():
                 tool = self._agent.tools.get(call.name)
-                events += self._fate(state, call, tool, control.plan, runnable)
+                events += self._fate(state, call, tool, plan, runnable)
             return events
 
         logged = self._journal.transact(decide)
         if runnable:
             self._steps += 1
-            return Calls(runnable, control.plan)
+            self.model = self._agent.model_in(self._session, control.model)
+            return Calls(runnable, plan)
         calls, cancel = self._journal.standing.calls, self._journal.control().cancel
         if calls and not (logged or cancel) and all(call.approval == "asked" for call in calls):
             names = ", ".join(f"{c.name} ({c.id})" for _, c in self._journal.open_calls())
@@ -206,6 +215,10 @@ class Schedule:
             return [missing_result(state, "interrupted")]
         if state.approval == "denied" or self._incoming:
             return [missing_result(state, "interrupted")]
+        if state.approval == "asked":
+            return []
+        if tool is None and state.approval:
+            raise ToolMissingError(f"only the program that has the tool {call.name!r} can run it")
         if tool is None:
             return [
                 failure(
@@ -214,8 +227,6 @@ class Schedule:
             ]
         if plan and not tool.read_only:
             return [failure(call, modes.REFUSED_IN_PLAN)]
-        if state.approval == "asked":
-            return []
         if state.approval is None and tool.spec.needs_approval:
             if self._journal.history.started.depth:
                 return [
@@ -242,7 +253,7 @@ class Schedule:
     def _release(self) -> None:
         if self._ownership is not None:
             self._journal.tap = None
-            self._ownership.release()
+            self._ownership.close()
             self._ownership = None
 
 

@@ -53,6 +53,11 @@ def _prepare(
         raise ToolError(f"there is no subagent {name!r}. This session has: {[*control.children]}")
     home = parent.journal.home
     child = Session(home, home.history(name)) if name else _start(parent, inherit)
+    with parent.journal.lock:  # What the parent has withdrawn since is withdrawn here too.
+        gone = {b.attachment_id for b, _ in parent.journal.files().bars if b.why == "withdrawn"}
+    gone -= {file.attachment_id for file in parent.files().values()}
+    if stale := gone & {file.attachment_id for file in child.files().values()}:
+        child.withdraw(sorted(stale), reason="withdrawn from its parent")
     granted, notes = [], []
     for path in paths:
         try:

@@ -24,7 +24,6 @@ from turnlog.sessions import payloads, rules
 from turnlog.sessions.blocks import Attachment, Reader
 from turnlog.sessions.endpoints import BASE_URLS, without_credentials
 from turnlog.sessions.events import (
-    AssistantMessage,
     Compacted,
     CompactionStarted,
     Ending,
@@ -211,20 +210,13 @@ class Session:
             event = self.context.withdrawal(files, messages, reason)
             self.append(*rules.closing_events(self.journal.standing, "interrupted"), event)
         finally:
-            ownership.release()
+            ownership.close()
 
     def transcript(self, after: int = 0, upto: int | None = None) -> Iterator[Entry]:
         """Every event with a version above `after`, and no higher than `upto`."""
         last = self.version if upto is None else min(upto, self.version)
         with self._history.naming_damage():
             yield from transcript(self._history.read(after, last))
-
-    def last_reply(self) -> AssistantMessage:
-        """An empty one if there has been none."""
-        with self.journal.lock:
-            version = self.journal.view().answered
-        reply = self._history.record(version).event if version else None
-        return reply if isinstance(reply, AssistantMessage) else AssistantMessage(())
 
     def view(self) -> list[Seen]:
         """The messages as the model sees them, in no provider's format. It logs nothing.

@@ -29,25 +29,25 @@ class Ownership:
                 journal.refresh()
                 journal.epoch = journal.standing.epoch + 1
         except BaseException:
-            self.release()
+            self.close()
             raise
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._lock is not None:
             self._journal.epoch = None
             if self._held():
                 with suppress(OSError):
                     self._path.unlink()
-            self._close()
+            self._unlock()
 
     def _acquire(self) -> None:
-        self._close()
+        self._unlock()
         disk.make_folder(self._path.parent)
         self._lock = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            self._close()
+            self._unlock()
             raise SessionBusyError(
                 f"session {self._journal.history.name!r} is being run by another process or task. "
                 "Wait for it, queue a message for it, or take it over."
@@ -57,7 +57,7 @@ class Ownership:
         """The last owner removes the file as it leaves, so a lock may be on one that is gone."""
         return self._lock is not None and os.fstat(self._lock).st_nlink > 0
 
-    def _close(self) -> None:
+    def _unlock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None

@@ -13,7 +13,8 @@ def goal(call: Invocation) -> Answer:
     if word and word not in _CONTROLS:
         objective = call.text.removeprefix("edit ").strip() if current else call.text
         done = "The goal is changed." if current else "The goal is set."
-        return Answer(done, (Goal(objective), call.message(goal_prompt(objective))))
+        message = call.message(goal_prompt(objective))
+        return Answer(done, (Goal(objective, submission=message.id), message))
     call.refuse_attachments(f"/goal {word}".rstrip())
     if current is None:
         if word:

@@ -4,11 +4,16 @@ from turnlog.sessions.control_events import ModelChosen
 
 
 def model(call: Invocation) -> Answer:
-    own, chosen = call.agent.model, call.state.model
-    choice = call.text or (chosen.choice if chosen and chosen.instead_of == own.name else "")
+    agent, chosen = call.agent, call.state.model
+    if call.text:
+        earlier = (
+            chosen if chosen and chosen.instead_of == agent.model.name else ModelChosen("", "")
+        )
+        at = earlier.choice if agent.moves(call.session, earlier.choice) else earlier.at
+        chosen = ModelChosen(call.text, agent.model.name, at)
     try:
-        now = call.agent.model_for(call.session, choice) if choice else own
+        now = agent.model_in(call.session, chosen)
     except (ConfigError, InvalidArgumentError) as error:
-        raise CommandRefusedError(f"cannot use {choice!r}: {error}") from error
-    events = (ModelChosen(call.text, own.name),) if call.text else ()
+        raise CommandRefusedError(f"cannot use that model: {error}") from error
+    events = (chosen,) if chosen and call.text else ()
     return Answer(f"The model is {now.name}, by {now.provider} at {now.base_url}.", events)
