@@ -1,5 +1,6 @@
 """`turnlog serve`."""
 
+import gc
 import logging
 import os
 import secrets
@@ -29,6 +30,8 @@ def run_host(
     uploads: int,
     demo: bool,
 ) -> None:
+    # A small call takes the GIL dozens of times, and would wait 5 ms each behind a busy thread.
+    sys.setswitchinterval(0.0002)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     for name, level in (("turnlog.host", logging.INFO), ("hypercorn", logging.WARNING)):
@@ -54,6 +57,7 @@ def run_host(
         note("turnlog is ready. Open this link, which logs you in:")
         out(f"{url}/#token={quote(token, safe='')}")
         sys.stdout.flush()
+        gc.freeze()  # Or each full collection would stop every call to go through all the modules.
 
     trio.run(
         lambda: serve(

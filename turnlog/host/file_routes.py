@@ -1,13 +1,15 @@
 """Routes that give files back. None of them lets an upload run in our origin."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
 from starlette.responses import FileResponse, Response
 from trio.to_thread import run_sync as in_thread
 
-from turnlog.attachments.extractors import MARK, ExtractionError, Format, identify
+from turnlog.attachments.extractors import ExtractionError, Format, identify
 from turnlog.host.guard import TICKET_SECONDS
 from turnlog.host.refusals import NotFoundError
 from turnlog.host.routes import Call, Routes
@@ -19,8 +21,10 @@ from turnlog.sessions.blocks import Attachment, ImageBlock
 routes = Routes()
 
 PREVIEW_BYTES = 256 * 2**10
+PREVIEW_ROWS = 500
 
 _FILE = f"{SESSION}/attachments/{{attachment_id}}"
+_SHEET = re.compile(r"^\[Sheet: (.*)\]$", re.MULTILINE)
 # The extractors quote a cell only if it holds a tab or a line break.
 _CELL = re.compile(r'(?:"((?:[^"\t\n]|"")*+[\t\n](?:[^"]|"")*+)"|([^\t\n]*+))([\t\n]|\Z)')
 
@@ -127,20 +131,25 @@ def _preview(session: Session, attachment_id: str) -> Preview:
     with derived.path.open("rb") as file:
         text, cut = file.read(PREVIEW_BYTES).decode(errors="ignore"), bool(file.read(1))
     if found.kind in TABULAR:
-        return Preview("table", *what, sheets=_sheets(text, block.name), cut=cut)
+        sheets, more = _sheets(text, block.name)
+        return Preview("table", *what, sheets=sheets, cut=cut or more)
     return Preview("pdf" if found.kind == "pdf" else "text", *what, text, cut=cut)
 
 
-def _sheets(text: str, file_name: str) -> list[Sheet]:
-    sheets: list[Sheet] = []
-    row: list[str] = []
-    for quoted, plain, end in _CELL.findall(text):
+def _sheets(text: str, file_name: str) -> tuple[list[Sheet], bool]:
+    """The first rows of each sheet, and whether any has more."""
+    unnamed, *named = _SHEET.split(text)
+    parts = [(file_name, text)] if unnamed else [*zip(named[::2], named[1::2], strict=True)]
+    sheets = [Sheet(name, [*islice(_rows(lines), PREVIEW_ROWS + 1)]) for name, lines in parts]
+    more = any(len(sheet.rows) > PREVIEW_ROWS for sheet in sheets)
+    return [Sheet(sheet.name, sheet.rows[:PREVIEW_ROWS]) for sheet in sheets], more
+
+
+def _rows(lines: str) -> Iterator[list[str]]:
+    row = []
+    for cell in _CELL.finditer(lines):
+        quoted, plain, end = cell.groups("")
         row.append(quoted.replace('""', '"') or plain)
         if end != "\t":
-            if len(row) == 1 and (mark := MARK.fullmatch(plain)):
-                sheets.append(Sheet(mark[1].removeprefix("Sheet: "), []))
-            elif any(row):
-                sheets = sheets or [Sheet(file_name, [])]
-                sheets[-1].rows.append(row)
+            yield from [row] if any(row) else ()
             row = []
-    return sheets
