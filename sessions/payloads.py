@@ -6,22 +6,22 @@ import msgspec
 
 from turnlog.errors import InvalidEventError
 from turnlog.sessions import control_events as control_events  # Registers their types.
-from turnlog.sessions.blocks import object_ids
+from turnlog.sessions.blocks import TextBlock, object_ids
 from turnlog.sessions.events import EVENT_TYPES, Event, Opaque, WithBlocks
 
 MAX_PAYLOAD_BYTES = 256 * 2**20
 
 _encode = msgspec.json.Encoder().encode
-_decoders = {name: msgspec.json.Decoder(event) for name, event in EVENT_TYPES.items()}
-_WRITABLE = frozenset(EVENT_TYPES.values())
-_opaque = msgspec.json.Decoder(Opaque)
+_decoders = {name: msgspec.json.Decoder(event).decode for name, event in EVENT_TYPES.items()}
+_TAG_BYTES = {event: len(f'{{"type":"{name}",') for name, event in EVENT_TYPES.items()}
+_opaque = msgspec.json.Decoder(Opaque).decode
 
 
 def decode(event_type: str, payload: bytes) -> Event:
     """Raises ValueError if the payload does not fit its type."""
     if not payload.isascii():
         payload.decode()  # msgspec does not check the UTF-8 of raw fields.
-    return _decoders.get(event_type, _opaque).decode(payload)
+    return _decoders.get(event_type, _opaque)(payload)
 
 
 def load(event_type: str, payload: bytes) -> Event:
@@ -29,31 +29,28 @@ def load(event_type: str, payload: bytes) -> Event:
     try:
         return decode(event_type, payload)
     except msgspec.ValidationError:
-        return _opaque.decode(payload)
+        return _opaque(payload)
 
 
 def admit(event: Event) -> tuple[Event, bytes]:
     """The event as every later reader will see it, and its payload."""
-    if type(event) not in _WRITABLE:
+    if (tag_bytes := _TAG_BYTES.get(type(event))) is None:
         raise InvalidEventError(f"expected an event such as UserMessage, not {type(event)}")
     try:
-        payload = _payload(event)
+        # The tag is left out, being stored beside the header.
+        payload = b"{" + (to_json(event)[tag_bytes:] or b"}")
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"it is over {MAX_PAYLOAD_BYTES >> 20} MiB; attach it as a file")
         event = decode(event.type, payload)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidEventError(f"invalid {event.type} event: {error}") from error
-    if b'"attachment_id"' in payload and isinstance(event, WithBlocks):
-        named = [object_id for block in event.attachments for object_id in object_ids(block)]
-        event = msgspec.structs.replace(event, sources=(*dict.fromkeys([*event.sources, *named]),))
-        payload = _payload(event)
+    for block in getattr(event, "blocks", ()):
+        if type(block) is not TextBlock and isinstance(event, WithBlocks):
+            named = [object_id for file in event.attachments for object_id in object_ids(file)]
+            if (sources := (*dict.fromkeys([*event.sources, *named]),)) != event.sources:
+                return admit(msgspec.structs.replace(event, sources=sources))
+            break
     return event, payload
-
-
-def _payload(event: Event) -> bytes:
-    """Without the tag, which is stored beside the header."""
-    fields = to_json(event)[len('{"type":"",') + len(event.type) :]
-    return b"{" + (fields or b"}")
 
 
 def to_json(value: object) -> bytes:

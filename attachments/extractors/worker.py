@@ -21,6 +21,7 @@ from turnlog.attachments.extractors.output import write
 
 
 def serve() -> None:
+    os.nice(5)  # A host's small calls come first.
     replies = os.dup(1)
     os.dup2(2, 1)  # What a parser prints must not pass for a reply.
     for cap, most in (
