@@ -157,15 +157,15 @@ class Recorder(SQLiteApplicationRecorder):
         rows = self._query(sql, stream, key)
         return rows[0][0] if rows else None
 
-    def news(self, after: int) -> tuple[int, dict[str, tuple[int, set[str]]]]:
-        """The last ordinal, and each stream's last version and types of event since `after`."""
-        sql = "SELECT rowid, originator_id, originator_version, topic FROM events WHERE rowid > ?"
-        news: dict[str, tuple[int, set[str]]] = {}
-        for ordinal, stream, version, event_type in self._query(
-            f"{sql} ORDER BY 1 LIMIT 20000", after
-        ):
-            after, news[stream] = ordinal, (version, news.get(stream, (0, set()))[1] | {event_type})
-        return after, news
+    def news(self, after: int) -> tuple[int, dict[str, set[str]]]:
+        """The last ordinal, and the types of each stream's events since the ordinal `after`."""
+        sql = (
+            "SELECT rowid, originator_id, topic FROM events WHERE rowid > ? ORDER BY 1 LIMIT 20000"
+        )
+        rows, news = self._query(sql, after), dict[str, set[str]]()
+        for _, stream, event_type in rows:
+            news.setdefault(stream, set()).add(event_type)
+        return rows[-1][0] if rows else after, news
 
     def census(self) -> tuple[dict[str, int], int]:
         """How many events each stream has, and the last ordinal, as of one moment."""

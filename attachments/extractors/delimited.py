@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -35,7 +35,20 @@ def read(path: Path) -> Iterator[str]:
     separator = dialect(sample).separator
     if declared := _DECLARATION.match(sample):
         sample = sample[declared.end() :]
-    yield from table(_rows(_lines(chain([sample], pieces)), separator))
+    lines = _lines(chain([sample], pieces))
+    if separator == "\t" and not _quotes_cells(sample):
+        yield from table(line.removesuffix("\n").split("\t") for line in lines)
+    else:
+        yield from table(_rows(lines, separator))
+
+
+def _quotes_cells(sample: str) -> bool:
+    """Spreadsheets quote cells in a tsv. Most other programs do not, and a quote is just text."""
+    try:
+        deque(csv.reader(io.StringIO(sample), delimiter="\t", strict=True), maxlen=0)
+    except csv.Error as error:
+        return "end of data" in str(error)  # The sample may stop inside a cell.
+    return True
 
 
 def dialect(sample: str) -> Dialect:

@@ -12,6 +12,7 @@ from turnlog.attachments.extractors.remarks import remark
 from turnlog.attachments.extractors.tables import place, table
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_WINGDINGS = {0x6F: "☐", 0xA8: "☐", 0x78: "☒", 0xFD: "☒", 0xFE: "☑", 0xFB: "✗", 0xFC: "✓"}
 _UNSEEN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"}
 _NOTES = ("footnote", "endnote", "comment")
 _RAISED = str.maketrans("0123456789+-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
@@ -82,6 +83,10 @@ class _Story:
             case "ddList":
                 entries = [entry.get("val", "") for entry in element.iterfind("listEntry")]
                 return "".join(entries[int(attribute(element, "result") or 0) :][:1])
+            case "sym":
+                return _symbol(element.get("font", ""), element.get("char", ""))
+            case "altChunk":
+                return _apart(remark("Embedded document", "not extracted"))
             case "textpath":
                 return element.get("string", "")
         return "" if tag in _UNSEEN else _CHARACTERS.get(tag) or self._within(element)
@@ -127,3 +132,15 @@ def _is_checked(box: Element) -> bool:
 
 def _apart(lines: str) -> str:
     return lines and "\n" + lines
+
+
+def _symbol(font: str, code: str) -> str:
+    """Insert Symbol stores a code in a font. Dropping it would turn 5 micrograms into 5 g."""
+    from pypdf._codecs import charset_encoding
+
+    number = int(code, 16)
+    if font == "Symbol":
+        return charset_encoding["/Symbol"][number & 0xFF]
+    if font == "Wingdings":
+        return _WINGDINGS.get(number & 0xFF, "\ufffd")
+    return chr(number) if number < 0xE000 and not 0xD800 <= number else "\ufffd"

@@ -1,5 +1,6 @@
 import json
 import signal
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import schemathesis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.conftest import TURNLOG
 from tests.formats import Say, refusal, use
 from tests.provider import chunk
 from tests.samples import ODD_TEXT, logged, pdf, picture, workbook
@@ -219,9 +221,31 @@ def test_the_queue_cancel_commands_and_approvals(serve, provider, gate):
 def test_what_another_process_sends_is_streamed_and_answered(host, cli):
     with stream(host) as until:
         cli("send", "s", "from the terminal")
+        host.http.get(S)  # Catching up for this must not hide the news.
         assert (
             until("logged", type="assistant/message")[-1][1]["event"]["blocks"][0]["text"] == "ok"
         )
+
+
+def test_a_message_is_not_stranded_when_another_owner_dies(host, home, provider, gate):
+    provider.script = [held(gate, "half\n")]
+    command = [TURNLOG, "run", "one", "--session", "s", "--base-url", provider.url, "--home", home]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as owner, stream(host) as until:
+        owner.stdout.readline()
+        assert host.http.get(S).json()["running"]
+        host.http.post(f"{S}/messages", json={"text": "two"})
+        until("logged", type="inbox/added")
+        owner.kill()
+        for _ in range(2):
+            until("logged", type="turn/end")
+    assert provider.messages[-1]["content"] == "two"
+
+
+def test_the_last_error_outlasts_its_watchers(host, provider):
+    provider.script = [refusal("bad key", 401)]
+    say(host, "go")
+    with stream(host, 99) as until:
+        assert until("status")[-1][1]["error"]["code"] == "PROVIDER_FAILED"
 
 
 def test_downloads_are_originals_with_ranges_and_nothing_runs_in_our_origin(host):

@@ -138,12 +138,16 @@ def test_a_broken_part_keeps_what_arrived_and_the_protocols_rules_hold(home, hos
     with begin(host, "PATCH", url, len(DATA), **PART, **{"upload-offset": 0}) as connection:
         connection.sendall(DATA[: 3 * 2**20])
         until(lambda: offset() > 0)
-        assert patch(offset(), b"x") == 409
-    until(lambda: patch(offset(), b"") == 204)
+        until(lambda: patch(offset(), b"") == 204)  # It takes over from the silent one.
+    with begin(
+        host, "PATCH", url, len(DATA) - (at := offset()), **PART, **{"upload-offset": at}
+    ) as connection:
+        connection.sendall(DATA[at : at + 1000])
+    until(lambda: offset() == at + 1000)
     assert (patch(1, b"x"), patch(offset(), b"x", TUS), patch(offset(), DATA)) == (409, 415, 413)
     http.post("/api/sessions", json={"id": "other"})
     assert http.head(url.replace(S, "/api/sessions/other"), headers=TUS).status_code == 404
-    assert http.delete(url, headers=TUS).status_code == 204
+    assert http.post(url, headers={**TUS, "x-http-method-override": "DELETE"}).status_code == 204
     assert http.head(url, headers=TUS).status_code == 404
 
 
@@ -156,3 +160,17 @@ def test_an_abandoned_upload_expires(tmp_path):
         resumables.find("s", old.id)
     resumables.expire()
     assert {path.stem for path in (tmp_path / "uploads").iterdir()} == {fresh.id}
+
+
+def test_a_malformed_upgrade_or_a_stalled_reader_holds_nothing_up(host):
+    upgrade = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAM"}
+    with socket.create_connection(("127.0.0.1", int(host.url.rpartition(":")[2]))) as connection:
+        lines = ["GET /healthz HTTP/1.1", "host: localhost", *map(": ".join, upgrade.items())]
+        connection.sendall("\r\n".join([*lines, "", ""]).encode())
+        while connection.recv(4096):
+            pass
+    file = host.http.post(f"{S}/uploads", content=DATA * 6).json()
+    with begin(host, "GET", f"{S}/attachments/{file['attachment_id']}", 0) as connection:
+        assert connection.recv(12).endswith(b"200")
+        host.process.terminate()
+        assert host.process.wait(20) == 0

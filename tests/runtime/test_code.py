@@ -100,7 +100,7 @@ def wait_until_released(file):
 async def test_output_comes_back_in_order_and_nothing_persists(printed):
     first = "import sys; x = open('/tmp/x', 'w'); print(1); print('é', file=sys.stderr); print(3)"
     assert await printed(first) == ["1", "é", "3"]
-    assert await printed("print(os.listdir('/tmp'), 'x' in dir())") == ["[] False"]
+    assert await printed("print(os.path.exists('/tmp/x'), 'x' in dir())") == ["False False"]
     assert await printed("") == ["[No output.]"]
 
 

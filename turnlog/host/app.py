@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 from starlette import routing
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.types import Message, Receive, Scope, Send
@@ -112,12 +112,16 @@ class App:
         matches = [
             (found, route) for pattern, route in self._matchers if (found := pattern.match(path))
         ]
-        found, route = next(
-            ((f, r) for f, r in matches if r.method == scope["method"]), (None, None)
-        )
+        method = scope["method"]
+        if method == "POST" and "/tus/" in path:  # The protocol requires it, for old clients.
+            method = Headers(scope=scope).get("x-http-method-override", method).upper()
+        found, route = next(((f, r) for f, r in matches if r.method == method), (None, None))
         request = Request({**scope, "path_params": found.groupdict() if found else {}}, receive)
         response = await self._respond(request, route, path, [r.method for _, r in matches])
         extra = guard.HEADERS | (_TUS if route and "/tus" in route.path else {})
+
+        if response.status_code >= 400 and scope["http_version"] == "1.1":
+            extra["connection"] = "close"  # Its body may be unread, so the line cannot be reused.
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":

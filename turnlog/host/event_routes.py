@@ -25,6 +25,7 @@ routes = Routes()
 KEEP_ALIVE_SECONDS = 15
 
 _BATCH = 64
+_BATCH_BYTES = 256 * 2**10
 
 
 class Delta(Struct, frozen=True):
@@ -120,11 +121,13 @@ class _Stream(Response):
                 await write(b":\n\n")
 
     def _logged(self, session: Session) -> bytes:
-        entries = list(session.transcript(self._version, self._version + _BATCH))
-        self._version = entries[-1].version
-        return b"".join(
-            b"id: %d\n%b" % (entry.version, _message("logged", entry)) for entry in entries
-        )
+        batch = bytearray()
+        for entry in session.transcript(self._version, self._version + _BATCH):
+            batch += b"id: %d\n%b" % (entry.version, _message("logged", entry))
+            self._version = entry.version
+            if len(batch) > _BATCH_BYTES:
+                break
+        return bytes(batch)
 
     def _delta(self, live: Live) -> bytes:
         if live.streamed is not self._reply:

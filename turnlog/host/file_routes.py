@@ -59,15 +59,16 @@ async def make_ticket(call: Call, id: str) -> Ticket:
 
 @routes.add("GET", _FILE, access="ticket", gives="*/*")
 async def download(
-    call: Call, id: str, attachment_id: str, inline: bool = False, ticket: str = ""
+    call: Call, id: str, attachment_id: str, inline: bool = False, name: str = "", ticket: str = ""
 ) -> Response:
     """The original file, or a range of it.
 
-    With `inline`, an image (as the model sees it) or a PDF comes with its own type.
+    With `inline`, an image (as the model sees it) or a PDF comes with its own type. `name` picks
+    among the names that the session has for the same bytes.
     """
 
     def respond(session: Session) -> Response:
-        block, objects = _block(session, attachment_id), call.host.sessions.store.objects
+        block, objects = _block(session, attachment_id, name), call.host.sessions.store.objects
         shown = inline and (isinstance(block, ImageBlock) or _format(session, block).kind == "pdf")
         object_id = (
             block.original_id
@@ -99,16 +100,16 @@ async def preview(call: Call, id: str, attachment_id: str) -> Preview:
         return shown
 
 
-def _block(session: Session, attachment_id: str) -> Attachment:
+def _block(session: Session, attachment_id: str, name: str = "") -> Attachment:
     """Only what this session has been given, sent or not."""
     journal = session.journal
     with journal.lock:
         waiting = [block for message in session.inbox.waiting() for block in message.attachments]
         files = journal.files()
         staged = [upload.block for upload in files.receipts.values()]
-        for block in [*files.blocks.values(), *files.granted, *waiting, *staged]:
-            if block.attachment_id == attachment_id:
-                return block
+        blocks = [*files.blocks.values(), *files.granted, *waiting, *staged]
+    if found := [block for block in blocks if block.attachment_id == attachment_id]:
+        return min(found, key=lambda block: block.name != name)
     raise NotFoundError("this session has no such attachment")
 
 

@@ -23,6 +23,10 @@ from turnlog.sessions.events import AssistantMessage, Event, RequestFailed, Requ
 
 logger = logging.getLogger("turnlog.host")
 
+BUSY_RETRY_SECONDS = 1
+
+_ERRORS_KEPT = 1000
+
 
 class Signal:
     """Wakes whoever took `next` before it fired, so nothing slips between a look and a wait."""
@@ -42,7 +46,7 @@ class Live:
         self.session = session
         self.changed = Signal()
         self.running = False
-        self.error: Problem | None = None
+        self.error = host.last_errors.get(session.name)
         self.streamed: list[str] = []
         """The text so far of the reply to `streamed_request`."""
         self.streamed_request = 0
@@ -86,6 +90,8 @@ class LiveSessions:
         self.open: dict[str, Live] = {}
         self.stopping = False
         self.events: Counter[str] = Counter()
+        self.last_errors: dict[str, Problem] = {}
+        """For the latest sessions to leave memory after a failed run."""
         self._nursery = nursery
 
     @asynccontextmanager
@@ -140,8 +146,13 @@ class LiveSessions:
         try:
             agent = await in_thread(self.agent_for, live.session)
             await agent.resume(live.session, live.hear, supervisor=live)
-        except (ApprovalNeededError, TurnCancelledError, SessionBusyError):
-            pass  # The log shows the first two. With the third, its owner does the work.
+        except (ApprovalNeededError, TurnCancelledError):
+            pass  # The log shows it.
+        except SessionBusyError:
+            # Its owner should do the work, but may quit or be killed first.
+            await trio.sleep(BUSY_RETRY_SECONDS)
+            await in_thread(live.session.journal.catch_up)
+            live.wanted |= (await in_thread(live.session.journal.control)).has_work
         except TurnlogError as error:
             logger.warning("turn failed code=%s", error.code)
             live.error = Problem(error.code, str(error))
@@ -151,7 +162,12 @@ class LiveSessions:
     def _let_go(self, live: Live) -> None:
         live.users -= 1
         if not live.users:
-            del self.open[live.session.name]
+            del self.open[name := live.session.name]
+            self.last_errors.pop(name, None)
+            if live.error:
+                self.last_errors[name] = live.error
+            if len(self.last_errors) > _ERRORS_KEPT:
+                del self.last_errors[next(iter(self.last_errors))]
 
 
 def unexpected(error: Exception) -> Problem:

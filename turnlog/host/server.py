@@ -7,16 +7,14 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
-import hypercorn.trio
-import hypercorn.trio.tcp_server
 import trio
 from hypercorn.config import Config
 
 from turnlog.api import Store
 from turnlog.errors import InvalidArgumentError
-from turnlog.host import upkeep
+from turnlog.host import connections, upkeep
 from turnlog.host.app import App
 from turnlog.host.guard import Guard
 from turnlog.host.live import LiveSessions, logger
@@ -30,9 +28,6 @@ from turnlog.session import Session
 
 DRAIN_SECONDS = 25
 """Within the 30 that service managers commonly allow."""
-
-# Hypercorn has no setting for this, and its 64 KiB makes a large upload twice as slow.
-hypercorn.trio.tcp_server.MAX_RECV = 2**20
 
 
 async def serve(
@@ -56,7 +51,7 @@ async def serve(
     listener = _listen(address, port)
     url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
     config = Config()
-    config.bind, config.backlog, config.graceful_timeout = [f"fd://{listener.detach()}"], 2048, 1
+    config.bind, config.backlog = [f"fd://{listener.detach()}"], 2048
     config.errorlog, config.include_server_header = logging.getLogger("hypercorn"), False
     commands: Sequence[Command] = (
         [*agent.commands.values()] if isinstance(agent, Agent) else BUILT_IN_COMMANDS
@@ -86,7 +81,7 @@ async def serve(
             nursery.start_soon(upkeep.recover, sessions)
             nursery.start_soon(upkeep.follow, sessions)
             nursery.start_soon(upkeep.sweep, resumables)
-            await hypercorn.trio.serve(cast(Any, App(host)), config, shutdown_trigger=until_drained)
+            await connections.serve(App(host), config, until_drained)
             nursery.cancel_scope.cancel()  # Turns that are still running go on at the next start.
 
 

@@ -9,6 +9,7 @@ from trio.to_thread import run_sync as in_thread
 from turnlog.host.routes import Call, Routes
 from turnlog.projections.catalog import SessionInfo
 from turnlog.session import Session
+from turnlog.session.ownership import is_owned
 from turnlog.session.receipts import Receipt
 from turnlog.sessions.blocks import Count, NonEmpty, ToolCall
 from turnlog.sessions.control_events import Goal, Mode, Submitted
@@ -27,7 +28,8 @@ class _Body(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NewSession(_Body, frozen=True):
-    id: NonEmpty | None = None
+    # Clients take "." and ".." out of a URL, so a session of that name could never be reached.
+    id: Annotated[str, Meta(min_length=1, pattern=r"^(?!\.\.?$)")] | None = None
 
 
 class NewFork(NewSession, frozen=True):
@@ -93,6 +95,7 @@ async def list_sessions(call: Call) -> list[SessionInfo]:
 @routes.add("POST", "/api/sessions", 201)
 async def create_session(call: Call, body: NewSession) -> Made:
     """Start a session."""
+    call.host.sessions.check_open_for_work()
     return Made((await in_thread(call.host.sessions.store.start, body.id or new_name())).name)
 
 
@@ -152,7 +155,11 @@ async def run_command(call: Call, id: str, body: NewCommand) -> CommandAnswer:
 @routes.add("POST", f"{SESSION}/cancel")
 async def cancel_turn(call: Call, id: str) -> Cancellation:
     """Stop the turn. What is queued goes on."""
-    return Cancellation(await _act(call, id, lambda session: session.inbox.cancel()))
+    async with call.host.sessions.using(id) as live:  # It is allowed while the host drains.
+        cancelled = await in_thread(live.session.inbox.cancel)
+        if cancelled:
+            call.host.sessions.wake(live)
+        return Cancellation(cancelled)
 
 
 @routes.add("POST", f"{SESSION}/resume", 204)
@@ -198,7 +205,7 @@ def _state(session: Session, running: bool) -> SessionState:
             session.name,
             session.version,
             session.requests,
-            running,
+            running or (session.journal.standing.unfinished and is_owned(session.journal)),
             bool(session.journal.history.started.depth),
             settings.model if settings else None,
             control.plan,

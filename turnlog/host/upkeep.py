@@ -10,13 +10,14 @@ from turnlog.host.live import LiveSessions, logger
 from turnlog.host.resumable import Resumables
 from turnlog.projections.catalog import claims
 from turnlog.session import Session
-from turnlog.sessions.control_events import ApprovalDecided, CommandRan, Submitted
+from turnlog.sessions.control_events import ApprovalDecided, CancelAsked, CommandRan, Submitted
 from turnlog.sessions.events import SessionStarted
+from turnlog.sessions.log import Log
 
 POLL_SECONDS = 0.2
 SWEEP_SECONDS = 600
 
-_BRINGS_WORK = {Submitted.type, ApprovalDecided.type, CommandRan.type}
+_BRINGS_WORK = {Submitted.type, ApprovalDecided.type, CommandRan.type, CancelAsked.type}
 
 
 async def recover(sessions: LiveSessions) -> None:
@@ -39,15 +40,14 @@ async def follow(sessions: LiveSessions) -> None:
         await trio.sleep(POLL_SECONDS)
         with suppress(TurnlogError):
             ordinal, news = await in_thread(log.recorder.news, ordinal)
-            by_stream = {
-                live.session.journal.history.stream: live for live in sessions.open.values()
+            watched = {
+                live.session.journal.history.stream: name for name, live in sessions.open.items()
             }
-            for stream, (version, types) in news.items():
-                live = by_stream.get(stream)
-                if live and version <= live.session.version:
-                    continue
-                if live or types & _BRINGS_WORK:
-                    await _catch_up(sessions, stream, wake=bool(types & _BRINGS_WORK))
+            for stream, types in news.items():
+                if (wake := bool(types & _BRINGS_WORK)) or stream in watched:
+                    with suppress(TurnlogError):
+                        name = watched.get(stream) or await in_thread(_name_of, log, stream)
+                        await _catch_up(sessions, name, wake=wake)
 
 
 async def sweep(resumables: Resumables) -> None:
@@ -56,15 +56,17 @@ async def sweep(resumables: Resumables) -> None:
         await trio.sleep(SWEEP_SECONDS)
 
 
-async def _catch_up(sessions: LiveSessions, stream: str, *, wake: bool) -> None:
-    with suppress(TurnlogError):
-        started = (await in_thread(sessions.store.log.first, stream)).event
-        if isinstance(started, SessionStarted):
-            async with sessions.using(started.name) as live:
-                await in_thread(live.session.journal.catch_up)
-                live.moved()
-                if wake and await in_thread(_was_left, live.session):
-                    sessions.wake(live)
+def _name_of(log: Log, stream: str) -> str:
+    started = log.first(stream).event
+    return started.name if isinstance(started, SessionStarted) else ""
+
+
+async def _catch_up(sessions: LiveSessions, name: str, *, wake: bool) -> None:
+    async with sessions.using(name) as live:
+        await in_thread(live.session.journal.catch_up)
+        live.moved()
+        if wake and await in_thread(_was_left, live.session):
+            sessions.wake(live)
 
 
 def _was_left(session: Session) -> bool:

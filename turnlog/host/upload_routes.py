@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from email.utils import formatdate
 from typing import TypeVar
 from urllib.parse import quote
@@ -9,14 +10,18 @@ from urllib.parse import quote
 import msgspec
 import trio
 from msgspec.structs import replace
-from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Message
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.attachments.ingest import Handover, Source
 from turnlog.errors import ImageError, InvalidArgumentError
-from turnlog.host.refusals import TusVersionError, UploadConflictError, WrongMediaTypeError
+from turnlog.host.bodies import Body
+from turnlog.host.refusals import (
+    BodyTooLargeError,
+    TusVersionError,
+    UploadConflictError,
+    WrongMediaTypeError,
+)
 from turnlog.host.resumable import Resumable, Uploaded
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
@@ -28,11 +33,9 @@ from turnlog.sessions.blocks import Count, Reader
 routes = Routes()
 
 TUS = {"tus-resumable": "1.0.0"}
-STALL_SECONDS = 120
 
 _PART = "application/offset+octet-stream"
 _UPLOAD = f"{SESSION}/tus/{{upload}}"
-_CHUNK_BYTES = 2**20
 # Apart from the threads that turns and small calls use, so that slow senders cannot starve those.
 _uploading = trio.CapacityLimiter(32)
 
@@ -91,6 +94,8 @@ async def continue_upload(call: Call, id: str, upload: str) -> Response:
     def write(session: Session, chunks: Iterator[bytes]) -> dict[str, str]:
         found = resumables.find(id, upload)
         if found.done and offset == found.length:
+            if any(chunks):
+                raise BodyTooLargeError("the upload is complete, and takes no more bytes")
             return _progress(call, found)
         with resumables.held(found) as file:
             if offset != (actual := resumables.offset(found)):
@@ -100,7 +105,7 @@ async def continue_upload(call: Call, id: str, upload: str) -> Response:
                 call, _finish(call, session, found) if file.tell() == found.length else found
             )
 
-    return Response(None, 204, await _receiving(call, id, write))
+    return Response(None, 204, await _receiving(call, id, write, upload))
 
 
 @routes.add("GET", _UPLOAD)
@@ -124,37 +129,23 @@ async def abandon_upload(call: Call, id: str, upload: str) -> Response:
     """Give up a resumable upload."""
     _check_version(call)
     resumables = call.host.resumables
-    await in_thread(lambda: resumables.remove(resumables.find(id, upload).id))
+    await _receiving(call, id, lambda *_: resumables.remove(resumables.find(id, upload).id), upload)
     return Response(None, 204)
 
 
-async def _receiving(call: Call, name: str, work: Callable[[Session, Iterator[bytes]], _T]) -> _T:
+async def _receiving(
+    call: Call, name: str, work: Callable[[Session, Iterator[bytes]], _T], upload: str | None = None
+) -> _T:
     """Run `work` in a thread, with the request's body as it arrives."""
-    sessions, ended = call.host.sessions, False
-
-    async def gather() -> bytes:
-        nonlocal ended
-        parts, size = [], 0
-        while size < _CHUNK_BYTES and not ended:
-            message: Message = {"type": "http.disconnect"}
-            with trio.move_on_after(STALL_SECONDS):
-                message = await call.request.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            parts.append(message.get("body", b""))
-            size, ended = size + len(parts[-1]), not message.get("more_body")
-        return b"".join(parts)
-
-    def chunks() -> Iterator[bytes]:
-        while not ended:
-            chunk = trio.from_thread.run(gather)
-            check_room(sessions.store.home, len(chunk))
-            yield chunk
-
+    sessions = call.host.sessions
     sessions.check_open_for_work()
-    async with sessions.using(name) as live:
+    body = Body(call.request, sessions.store.home)
+    async with (
+        sessions.using(name) as live,
+        body.alone_on(f"{name}/{upload}") if upload else nullcontext(),
+    ):
         refuse_if_child(live.session.journal)
-        result = await in_thread(work, live.session, chunks(), limiter=_uploading)
+        result = await in_thread(work, live.session, iter(body), limiter=_uploading)
         live.moved()
         return result
 

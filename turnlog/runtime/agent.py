@@ -20,7 +20,7 @@ from turnlog.runtime.schedule import Action
 from turnlog.runtime.toolbox import DEFAULT_TOOLS, load
 from turnlog.runtime.tools import Permissions, Tool, ToolContext
 from turnlog.session import Session
-from turnlog.session.admission import Attachable
+from turnlog.session.admission import Attachable, listed
 from turnlog.sessions.control_events import ModelChosen
 from turnlog.sessions.events import AssistantMessage
 from turnlog.sessions.readings import Policy
@@ -72,13 +72,13 @@ class Agent:
         A retry with the same `id` is logged once. Cancelling this stops the stream and the tools,
         and keeps what finished.
         """
-        loop = Loop(self, session, listener)
+        loop, files = Loop(self, session, listener), listed(attach)
 
         def begin() -> Action | None:
             # First whatever may be refused, so that a refusal changes nothing.
             self._config(session)
-            repeated = id is not None and session.inbox.logged(id, prompt)
-            message = None if repeated else session.compose(prompt, attach)
+            repeated = id is not None and session.inbox.logged(id, prompt, len(files))
+            message = None if repeated else session.compose(prompt, files)
             return loop.schedule.begin(message, id, take_over)
 
         return await loop.run(begin) or AssistantMessage(())

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 
 from turnlog.errors import InvalidArgumentError, KeyReusedError, NotWaitingError
-from turnlog.session.admission import Attachable, compose, redeem
+from turnlog.session.admission import Attachable, compose, listed, redeem
 from turnlog.session.journal import Journal
 from turnlog.sessions.blocks import ToolCall
 from turnlog.sessions.control_events import (
@@ -38,7 +38,8 @@ class Inbox:
         A steer joins the running turn at its next step. A follow-up starts the next turn, ahead
         of what is queued.
         """
-        if id is not None and self.logged(id, text):
+        attach = listed(attach)
+        if id is not None and self.logged(id, text, len(attach)):
             return well_formed(id)
         return self.add(compose(self._journal, text, attach), mode=mode, id=id)
 
@@ -49,7 +50,7 @@ class Inbox:
         def add() -> list[Event]:
             if len(self._journal.control().inbox) >= MAX_WAITING:
                 raise InvalidArgumentError(f"{MAX_WAITING} messages are already waiting")
-            if id is not None and self.logged(submission, message.text):
+            if id is not None and self.logged(submission, message.text, len(message.attachments)):
                 return []
             redeem(self._journal, message.receipts)
             return [Submitted(message.blocks, submission, mode, message.receipts)]
@@ -57,11 +58,14 @@ class Inbox:
         self._journal.transact(add, key=key_of(submission))
         return submission
 
-    def logged(self, submission: str, text: str) -> bool:
+    def logged(self, submission: str, text: str, files: int) -> bool:
         """Whether a message with this id is in the log already."""
         earlier = self._journal.logged_with(key_of(submission))
         said = earlier.event if earlier else None
-        if isinstance(said, Submitted | UserMessage) and said.text != well_formed(text):
+        if isinstance(said, Submitted | UserMessage) and (said.text, len(said.attachments)) != (
+            well_formed(text),
+            files,
+        ):
             raise KeyReusedError(f"submission {submission!r} was a different message")
         return earlier is not None
 

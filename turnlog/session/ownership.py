@@ -7,16 +7,26 @@ event's header is the fence: an owner that was taken over can write nothing more
 import fcntl
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from turnlog import disk
 from turnlog.errors import SessionBusyError
 from turnlog.session.journal import Journal
 
 
+def is_owned(journal: Journal) -> bool:
+    """For display only: it stays true after an owner is killed, until the next one leaves."""
+    return _lock_path(journal).exists()
+
+
+def _lock_path(journal: Journal) -> Path:
+    return journal.home.path / "locks" / f"owner-{journal.history.stream}"
+
+
 class Ownership:
     def __init__(self, journal: Journal, *, take_over: bool = False) -> None:
         self._journal = journal
-        self._path = journal.home.path / "locks" / f"owner-{journal.history.stream}"
+        self._path = _lock_path(journal)
         self._lock: int | None = None
         with disk.writing(self._path):
             if take_over:

@@ -65,3 +65,8 @@ def test_titles_and_values_are_kept_as_typed(text_of, content, text):
 def test_a_long_table_loses_nothing_between_chunks(text_of):
     rows = [f'{n},"é\n{n}"' for n in range(40_000)]
     assert text_of("\r\n".join(rows), "a.csv") == "\n".join(rows).replace(",", "\t") + "\n"
+
+
+def test_quotes_in_a_tsv_that_does_not_quote_are_text(text_of):
+    rows = '1\t"Best film ever\t5\n2\tfine\t3\n3\tsaid "ok" then\t4\n4\t"Jaws" is good\t2\n'
+    assert text_of(rows.encode(), "a.tsv") == rows
