@@ -1,0 +1,69 @@
+// Which events the chat shows, and how. The trajectory shows the rest.
+
+/** @import {Attachment, Entry} from "../api/types.js" */
+/** @import {Session} from "../state/session.js" */
+/** @import {Child, Row} from "../ui/dom.js" */
+import { attachmentsOf, callsOf, textOf } from "../api/blocks.js";
+import { attachmentRow } from "../attachments/cards.js";
+import { shortfall } from "../attachments/readings.js";
+import { markdown } from "../markdown/blocks.js";
+import { link } from "../state/route.js";
+import { copyButton } from "../ui/controls.js";
+import { element } from "../ui/dom.js";
+import { t, term } from "../words/language.js";
+import { progressOfCalls, toolCall } from "./calls.js";
+
+/** @param {...Child} content */
+const note = (...content) => element("p", { class: "note" }, content);
+
+/** @type {Record<string, (event: any) => Element>} */
+const NOTES = {
+  "command/ran": ({ line, answer }) => note(element("code", {}, line), answer),
+  "request/failed": ({ message }) => note(t("requestFailed", { message })),
+  "context/withdrawn": ({ reason }) => note(t("withdrawnNote", { reason })),
+  "context/compacted": () => note(t("compacted")),
+  "child/started": ({ name }) => note(element("a", { href: link(name) }, t("childStarted", { name }))),
+};
+
+/** @param {Session} session @param {string} text @param {Attachment[]} files */
+export function userMessage(session, text, files, look = "") {
+  const bubble = text && element("p", { class: "bubble" }, text);
+  return element("article", { class: `user ${look}` }, attachmentRow(session, files, "flow"), bubble);
+}
+
+/** @param {string} text */
+function assistantMessage(text) {
+  const prose = element("div", { class: "prose" }, markdown(text));
+  return element("article", { class: "assistant" }, prose, copyButton(text));
+}
+
+/** @param {Session} session @returns {Row[]} */
+export function messageRows(session) {
+  const progress = progressOfCalls(session.entries);
+  const lacking = session.standing.readings.filter(shortfall);
+
+  /** @param {Entry} entry @returns {Generator<Row>} */
+  function* rows({ version, type, event }) {
+    const blocks = event.blocks ?? [];
+    if (type === "user/message") {
+      yield [`${version}`, () => userMessage(session, textOf(blocks), attachmentsOf(blocks))];
+      for (const reading of lacking.filter(({ place }) => place[0] === version)) {
+        const words = shortfall(reading);
+        yield [`${reading.place} ${words}`, () => element("p", { class: "shortfall" }, words)];
+      }
+    } else if (type === "assistant/message") {
+      const text = textOf(blocks);
+      if (text) yield [`${version}`, () => assistantMessage(text)];
+      for (const [index, call] of callsOf(blocks).entries()) {
+        const now = progress.get(call) ?? { state: "pending" };
+        yield [`${version} ${index} ${now.state}`, () => toolCall(session, call, now)];
+      }
+      if ((event.finish ?? "stop") !== "stop") yield [`${version} cut`, () => note(term("finish", event.finish))];
+    } else if (type === "turn/end" && (event.ending ?? "done") !== "done") {
+      yield [`${version}`, () => note(term("ending", event.ending))];
+    } else if (type in NOTES) {
+      yield [`${version}`, () => NOTES[type](event)];
+    }
+  }
+  return session.entries.flatMap((entry) => [...rows(entry)]);
+}

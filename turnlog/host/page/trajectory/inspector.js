@@ -1,0 +1,36 @@
+/** @import {Entry} from "../api/types.js" */
+/** @import {Session} from "../state/session.js" */
+import { attachmentsOf } from "../api/blocks.js";
+import { attachmentRow } from "../attachments/cards.js";
+import { link } from "../state/route.js";
+import { button, codeBlock, iconButton } from "../ui/controls.js";
+import { element } from "../ui/dom.js";
+import { icon } from "../ui/icons.js";
+import { t } from "../words/language.js";
+import { moment } from "../words/quantities.js";
+import { readingsTable } from "./files.js";
+import { requestSections } from "./request.js";
+import { withdrawButton } from "./withdrawal.js";
+
+/** Everything about one event. @param {Session} session @param {Entry} entry @param {() => void} close */
+export function inspector(session, { version, time, type, request, event }, close) {
+  const title = t("event", { version });
+  const fork = async () => {
+    location.hash = link((await session.post("forks", { at: version })).id);
+  };
+  const heading = element("div", {}, element("h2", {}, title), element("small", {}, `${type} · ${moment(time)}`));
+  const actions = [
+    button([icon("fork"), t("fork")], fork),
+    type === "user/message" && withdrawButton(session, title, { messages: [version] }),
+  ];
+  return element(
+    "aside",
+    { class: "inspector", "aria-label": t("details") },
+    element("header", {}, heading, iconButton("close", t("close"), close)),
+    element("div", { class: "actions" }, actions),
+    attachmentRow(session, attachmentsOf(event.blocks ?? (event.block ? [event.block] : [])), "flow"),
+    event.readings && readingsTable(session, event.readings),
+    type === "request/sent" && !!request && requestSections(session, request, event),
+    element("section", { class: "fields" }, element("h3", {}, t("payload")), codeBlock(JSON.stringify(event, null, 2))),
+  );
+}
