@@ -27,7 +27,7 @@ function face(name, bytes, picture) {
 
 /** @param {Session} session @param {Attachment} block @param {string} [picture] */
 export function storedCard(session, block, picture) {
-  picture = block.type === "image" ? picture || session.attachmentUrl(block.attachment_id, "inline") : "";
+  picture = block.type === "image" ? picture || session.attachmentUrl(block.attachment_id, "inline", block.name) : "";
   const open = () => openPreview(session, block);
   const card = button(face(block.name, block.bytes, picture), open, picture ? "tile" : "card");
   card.title = block.name;

@@ -11,13 +11,13 @@ import { t, term } from "../words/language.js";
 /** @param {Session} session @param {{name: string, attachment_id: string}} file */
 export async function openPreview(session, { name, attachment_id: id }) {
   await session.renewTicket();
-  const href = session.attachmentUrl(id, "download");
+  const href = session.attachmentUrl(id, "download", name);
   const download = element("a", { class: "button", href, download: name }, icon("download"), t("download"));
   const body = element("div", { class: "preview-body" }, element("p", { class: "blank" }, t("loading")));
   openDialog(name, "preview", body, download);
   session.get(`attachments/${id}/preview`).then(
     (/** @type {Preview} */ preview) => {
-      const shown = content(preview, name, session.attachmentUrl(id, "inline"));
+      const shown = content(preview, name, session.attachmentUrl(id, "inline", name));
       fill(body, shown, preview.cut && element("p", { class: "hint" }, t("previewCut")));
     },
     (error) => fill(body, failureNotice(ApiError.from(error))),

@@ -94,9 +94,9 @@ export class Session extends Watched {
     this.#ticket = (await this.post("tickets")).ticket;
   }
 
-  /** @param {string} id @param {"inline" | "download"} how */
-  attachmentUrl(id, how) {
-    const query = new URLSearchParams({ ticket: this.#ticket });
+  /** @param {string} id @param {"inline" | "download"} how @param {string} name */
+  attachmentUrl(id, how, name) {
+    const query = new URLSearchParams({ ticket: this.#ticket, name });
     if (how === "inline") query.set("inline", "true");
     return `${this.path}/attachments/${id}?${query}`;
   }
