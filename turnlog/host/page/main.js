@@ -41,7 +41,15 @@ async function start() {
     fill(document.body, workspace(host, start, signal));
   } catch (error) {
     if (signal.aborted) return;
-    fill(document.body, element("div", { class: "gate" }, failureNotice(ApiError.from(error)), button(t("retry"), start)));
+    fill(
+      document.body,
+      element(
+        "div",
+        { class: "gate" },
+        failureNotice(ApiError.from(error)),
+        button(t("retry"), start),
+      ),
+    );
   }
 }
 

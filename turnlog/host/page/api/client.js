@@ -48,7 +48,10 @@ export async function request(path, options = {}) {
 /** @param {"GET" | "POST" | "DELETE"} method @param {string} path @param {object} [body]
  * @returns {Promise<any>} */
 export async function call(method, path, body) {
-  const json = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const json = body && {
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json" },
+  };
   const response = await request(path, { method, ...json });
   return response.status === 204 ? null : response.json();
 }

@@ -38,7 +38,7 @@ async function read(response, follower) {
   let unfinished = "";
   let name = "";
   let data = "";
-  for (let chunk; (chunk = await reader?.read()) && !chunk.done; ) {
+  for (let chunk; (chunk = await reader?.read()) && !chunk.done;) {
     const lines = chunk.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";

@@ -6,6 +6,7 @@ self.onmessage = ({ data: { url, authorization, file } }) => {
   transfer.setRequestHeader("Authorization", authorization);
   transfer.setRequestHeader("Content-Type", "application/octet-stream");
   transfer.upload.onprogress = ({ loaded }) => self.postMessage({ loaded });
-  transfer.onloadend = () => self.postMessage({ status: transfer.status, body: transfer.responseText });
+  transfer.onloadend = () =>
+    self.postMessage({ status: transfer.status, body: transfer.responseText });
   transfer.send(file);
 };

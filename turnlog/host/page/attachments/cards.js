@@ -21,13 +21,19 @@ export function facts(name, bytes) {
 /** @param {string} name @param {number} bytes @param {string} picture An address, for an image. */
 function face(name, bytes, picture) {
   if (picture) return [element("img", { src: picture, alt: name })];
-  const label = [element("span", { class: "name" }, name), element("small", {}, facts(name, bytes))];
+  const label = [
+    element("span", { class: "name" }, name),
+    element("small", {}, facts(name, bytes)),
+  ];
   return [icon("document"), element("span", { class: "label" }, label)];
 }
 
 /** @param {Session} session @param {Attachment} block @param {string} [picture] */
 export function storedCard(session, block, picture) {
-  picture = block.type === "image" ? picture || session.attachmentUrl(block.attachment_id, "inline", block.name) : "";
+  picture =
+    block.type === "image"
+      ? picture || session.attachmentUrl(block.attachment_id, "inline", block.name)
+      : "";
   const open = () => openPreview(session, block);
   const card = button(face(block.name, block.bytes, picture), open, picture ? "tile" : "card");
   card.title = block.name;
@@ -40,7 +46,11 @@ export function storedCard(session, block, picture) {
 export function uploadCard(session, { file, staged, thumbnail, failure }) {
   if (staged) return storedCard(session, staged.block, thumbnail);
   const picture = failure ? "" : thumbnail;
-  return element("div", { class: picture ? "tile" : "card", title: file.name }, face(file.name, file.size, picture));
+  return element(
+    "div",
+    { class: picture ? "tile" : "card", title: file.name },
+    face(file.name, file.size, picture),
+  );
 }
 
 /** The attachments of one message, in order.

@@ -12,8 +12,17 @@ import { t, term } from "../words/language.js";
 export async function openPreview(session, { name, attachment_id: id }) {
   await session.renewTicket();
   const href = session.attachmentUrl(id, "download", name);
-  const download = element("a", { class: "button", href, download: name }, icon("download"), t("download"));
-  const body = element("div", { class: "preview-body" }, element("p", { class: "blank" }, t("loading")));
+  const download = element(
+    "a",
+    { class: "button", href, download: name },
+    icon("download"),
+    t("download"),
+  );
+  const body = element(
+    "div",
+    { class: "preview-body" },
+    element("p", { class: "blank" }, t("loading")),
+  );
   openDialog(name, "preview", body, download);
   session.get(`attachments/${id}/preview`).then(
     (/** @type {Preview} */ preview) => {
@@ -41,12 +50,20 @@ function content({ view, text, sheets, reason }, name, src) {
     return switcher(sheets.map((sheet) => [sheet.name || name, () => worksheet(sheet.rows)]));
   }
   const why = reason && element("small", {}, term("obstacle", reason));
-  return element("div", { class: "blank" }, icon("document"), element("strong", {}, t("noPreview")), why);
+  return element(
+    "div",
+    { class: "blank" },
+    icon("document"),
+    element("strong", {}, t("noPreview")),
+    why,
+  );
 }
 
 /** @param {string[][]} rows */
 function worksheet(rows) {
   const length = rows.reduce((widest, row) => Math.max(widest, row.length), 0);
-  const [head = [], ...body] = rows.map((row) => Array.from({ length }, (_, at) => `${row[at] ?? ""}`));
+  const [head = [], ...body] = rows.map((row) =>
+    Array.from({ length }, (_, at) => `${row[at] ?? ""}`),
+  );
   return table(head, body);
 }

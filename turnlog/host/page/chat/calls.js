@@ -39,7 +39,10 @@ function argumentsOf({ arguments: text = "{}" }) {
   try {
     const parsed = JSON.parse(text);
     if (Object.getPrototypeOf(parsed) === Object.prototype) {
-      return Object.entries(parsed).map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]);
+      return Object.entries(parsed).map(([name, value]) => [
+        name,
+        typeof value === "string" ? value : JSON.stringify(value),
+      ]);
     }
   } catch {
     // A model can write anything here.
@@ -59,7 +62,9 @@ export function argumentFields(call) {
 
 /** @param {Session} session @param {ToolCall} call @param {Progress} progress */
 export function toolCall(session, call, { state, result }) {
-  const gist = argumentsOf(call).map(([, value]) => value.replace(/^\S*\/[0-9a-f]{64}\//, "")).join(" · ");
+  const gist = argumentsOf(call)
+    .map(([, value]) => value.replace(/^\S*\/[0-9a-f]{64}\//, ""))
+    .join(" · ");
   const summary = element(
     "summary",
     {},

@@ -15,7 +15,11 @@ import { modeRows, promptRows } from "./standing.js";
 export function chat(session, commands, signal) {
   const { draft } = session;
   const thread = element("div", { class: "thread column" });
-  const scroller = element("div", { class: "scroller", role: "log", "aria-label": t("chat"), tabindex: 0 }, thread);
+  const scroller = element(
+    "div",
+    { class: "scroller", role: "log", "aria-label": t("chat"), tabindex: 0 },
+    thread,
+  );
   const modes = element("div", { class: "modes" });
   const streamed = element("article", { class: "assistant streaming prose", "aria-busy": "true" });
   let shown = "";
@@ -25,7 +29,9 @@ export function chat(session, commands, signal) {
     if (shown === session.reply.text) return;
     shown = session.reply.text;
     const blocks = markdown(shown);
-    const differing = blocks.findIndex((block, index) => !block.isEqualNode(streamed.children[index]));
+    const differing = blocks.findIndex(
+      (block, index) => !block.isEqualNode(streamed.children[index]),
+    );
     const kept = differing < 0 ? blocks.length : differing;
     while (streamed.children.length > kept) streamed.lastElementChild?.remove();
     streamed.append(...blocks.slice(kept));
@@ -41,7 +47,8 @@ export function chat(session, commands, signal) {
     }
     if (shown) rows.push(["reply", () => streamed]);
     else if (session.running || echoes.length) rows.push(["working", working]);
-    if (session.hasOlder) rows.unshift(["older", () => button(t("older"), () => session.loadOlder(), "button older")]);
+    if (session.hasOlder)
+      rows.unshift(["older", () => button(t("older"), () => session.loadOlder(), "button older")]);
     rows.push(...promptRows(session));
     reconcile(thread, rows.length ? rows : [["welcome", welcome]]);
     reconcile(modes, modeRows(session));
@@ -57,7 +64,13 @@ export function chat(session, commands, signal) {
     if (sent) scroller.scrollTop = 0; // It scrolls from the bottom up.
   }, signal);
 
-  const foot = element("div", { class: "foot column" }, modes, dock(session, signal), composer(session, commands, signal));
+  const foot = element(
+    "div",
+    { class: "foot column" },
+    modes,
+    dock(session, signal),
+    composer(session, commands, signal),
+  );
   const view = element("section", { class: "chat" }, scroller, foot);
   acceptDrops(view, session, signal);
   return view;
@@ -68,5 +81,10 @@ function working() {
 }
 
 function welcome() {
-  return element("div", { class: "welcome" }, element("h2", {}, t("welcome")), element("p", {}, t("welcomeHelp")));
+  return element(
+    "div",
+    { class: "welcome" },
+    element("h2", {}, t("welcome")),
+    element("p", {}, t("welcomeHelp")),
+  );
 }

@@ -22,9 +22,18 @@ export function dock(session, signal) {
 
   /** @param {string} mode @param {string} text @param {Attachment[]} files @param {...Child} controls */
   function item(mode, text, files, ...controls) {
-    const content = [text && element("span", { class: "gist", title: text }, text), attachmentRow(session, files, "compact")];
+    const content = [
+      text && element("span", { class: "gist", title: text }, text),
+      attachmentRow(session, files, "compact"),
+    ];
     const badge = element("span", { class: "badge" }, term("mode", mode));
-    return element("li", { class: "bar" }, badge, element("div", { class: "waiting" }, content), controls);
+    return element(
+      "li",
+      { class: "bar" },
+      badge,
+      element("div", { class: "waiting" }, content),
+      controls,
+    );
   }
 
   /** @param {Submitted} message */
@@ -32,7 +41,9 @@ export function dock(session, signal) {
     const path = `queue/${encodeURIComponent(id)}`;
     const steer = button(t("steer"), () => session.post(`${path}/steer`), "button quiet");
     steer.title = t("steerHelp");
-    const remove = iconButton("close", t("removeMessage"), () => call("DELETE", `${session.path}/${path}`));
+    const remove = iconButton("close", t("removeMessage"), () =>
+      call("DELETE", `${session.path}/${path}`),
+    );
     return item(mode, textOf(blocks), attachmentsOf(blocks), mode !== "steer" && steer, remove);
   }
 

@@ -22,13 +22,19 @@ const NOTES = {
   "request/failed": ({ message }) => note(t("requestFailed", { message })),
   "context/withdrawn": ({ reason }) => note(t("withdrawnNote", { reason })),
   "context/compacted": () => note(t("compacted")),
-  "child/started": ({ name }) => note(element("a", { href: link(name) }, t("childStarted", { name }))),
+  "child/started": ({ name }) =>
+    note(element("a", { href: link(name) }, t("childStarted", { name }))),
 };
 
 /** @param {Session} session @param {string} text @param {Attachment[]} files */
 export function userMessage(session, text, files, look = "") {
   const bubble = text && element("p", { class: "bubble" }, text);
-  return element("article", { class: `user ${look}` }, attachmentRow(session, files, "flow"), bubble);
+  return element(
+    "article",
+    { class: `user ${look}` },
+    attachmentRow(session, files, "flow"),
+    bubble,
+  );
 }
 
 /** @param {string} text */
@@ -58,7 +64,8 @@ export function messageRows(session) {
         const now = progress.get(call) ?? { state: "pending" };
         yield [`${version} ${index} ${now.state}`, () => toolCall(session, call, now)];
       }
-      if ((event.finish ?? "stop") !== "stop") yield [`${version} cut`, () => note(term("finish", event.finish))];
+      if ((event.finish ?? "stop") !== "stop")
+        yield [`${version} cut`, () => note(term("finish", event.finish))];
     } else if (type === "turn/end" && (event.ending ?? "done") !== "done") {
       yield [`${version}`, () => note(term("ending", event.ending))];
     } else if (type in NOTES) {

@@ -32,7 +32,9 @@ export function promptRows(session) {
 
 /** A turn was begun, and the host is not running it. @param {Session} session */
 function stalled({ running, entries, standing }) {
-  const last = entries.findLast(({ type }) => ["turn/end", "user/message", "request/sent"].includes(type));
+  const last = entries.findLast(({ type }) =>
+    ["turn/end", "user/message", "request/sent"].includes(type),
+  );
   return !running && !standing.is_child && !!last && last.type !== "turn/end";
 }
 
@@ -42,8 +44,15 @@ function approval(session, call) {
   const reason = element("input", { placeholder: t("denyReason"), "aria-label": t("denyReason") });
   /** @param {boolean} allowed */
   const decide = (allowed) => () =>
-    session.post(`approvals/${encodeURIComponent(call.id)}`, { allowed, reason: allowed ? "" : reason.value });
-  const choices = [reason, button(t("deny"), decide(false)), button(t("allow"), decide(true), "button primary")];
+    session.post(`approvals/${encodeURIComponent(call.id)}`, {
+      allowed,
+      reason: allowed ? "" : reason.value,
+    });
+  const choices = [
+    reason,
+    button(t("deny"), decide(false)),
+    button(t("allow"), decide(true), "button primary"),
+  ];
   return element(
     "div",
     { class: "approval fields", role: "group", "aria-label": title },
@@ -57,25 +66,35 @@ function approval(session, call) {
 export function modeRows(session) {
   const { plan, goal } = session.standing;
   /** @param {string} label @param {string} line */
-  const command = (label, line) => button(label, () => session.post("commands", { line, receipts: [] }), "button quiet");
+  const command = (label, line) =>
+    button(label, () => session.post("commands", { line, receipts: [] }), "button quiet");
 
   /** @param {Goal} goal */
   function goalBar({ objective, status = "active", rounds }) {
-    const state = [term("goal", status), rounds && t("round", { n: rounds })].filter(Boolean).join(" · ");
-    const toggle = status === "active" ? command(t("pause"), "/goal pause") : command(t("resume"), "/goal resume");
+    const state = [term("goal", status), rounds && t("round", { n: rounds })]
+      .filter(Boolean)
+      .join(" · ");
+    const toggle =
+      status === "active"
+        ? command(t("pause"), "/goal pause")
+        : command(t("resume"), "/goal resume");
     const controls = [status !== "done" && toggle, command(t("clear"), "/goal clear")];
     return bar("goal", objective, element("small", {}, state), ...controls);
   }
 
   /** @type {Row[]} */
   const rows = [];
-  if (plan) rows.push(["plan", () => bar("plan", t("planHelp"), command(t("leavePlan"), "/plan off"))]);
+  if (plan)
+    rows.push(["plan", () => bar("plan", t("planHelp"), command(t("leavePlan"), "/plan off"))]);
   if (goal && goal.status !== "cleared") rows.push([JSON.stringify(goal), () => goalBar(goal)]);
   return rows;
 }
 
 /** @param {"plan" | "goal"} mode @param {string} text @param {...Child} controls */
 function bar(mode, text, ...controls) {
-  const words = [element("span", { class: "badge accent" }, t(mode)), element("span", { class: "gist", title: text }, text)];
+  const words = [
+    element("span", { class: "badge accent" }, t(mode)),
+    element("span", { class: "gist", title: text }, text),
+  ];
   return element("div", { class: `bar ${mode}` }, words, controls);
 }

@@ -6,7 +6,13 @@ import { element, fill } from "../ui/dom.js";
 import { t, term } from "../words/language.js";
 
 export class CommandMenu {
-  node = element("ul", { class: "menu", id: "commands", role: "listbox", "aria-label": t("commands"), hidden: true });
+  node = element("ul", {
+    class: "menu",
+    id: "commands",
+    role: "listbox",
+    "aria-label": t("commands"),
+    hidden: true,
+  });
   /** @type {Command[]} */
   #offered = [];
   #at = 0;
@@ -56,8 +62,14 @@ export class CommandMenu {
     this.#offered = commands;
     this.#at = at;
     this.node.hidden = !commands.length;
-    fill(this.node, commands.map((command, index) => this.#option(command, index === at)));
-    this.input.setAttribute("aria-activedescendant", commands.length ? `command-${commands[at].name}` : "");
+    fill(
+      this.node,
+      commands.map((command, index) => this.#option(command, index === at)),
+    );
+    this.input.setAttribute(
+      "aria-activedescendant",
+      commands.length ? `command-${commands[at].name}` : "",
+    );
   }
 
   /** @param {Command} command @param {boolean} selected */
@@ -66,8 +78,19 @@ export class CommandMenu {
     const [, usage = "", about = help] = /^(\[.*\])\s+(.*)/.exec(help) ?? [];
     return element(
       "li",
-      { id: `command-${name}`, role: "option", "aria-selected": `${selected}`, onclick: () => this.#choose(command) },
-      element("div", {}, element("strong", {}, `/${name}`), element("code", {}, usage), element("small", {}, term("command", name, about))),
+      {
+        id: `command-${name}`,
+        role: "option",
+        "aria-selected": `${selected}`,
+        onclick: () => this.#choose(command),
+      },
+      element(
+        "div",
+        {},
+        element("strong", {}, `/${name}`),
+        element("code", {}, usage),
+        element("small", {}, term("command", name, about)),
+      ),
       command.accepts_attachments && element("span", { class: "badge" }, t("takesFiles")),
     );
   }

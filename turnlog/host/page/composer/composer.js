@@ -16,12 +16,24 @@ export function composer(session, commands, signal) {
   const takesFiles = !session.standing.is_child;
   const input = element("textarea", { rows: 1, "aria-label": t("message") });
   const menu = new CommandMenu(commands, input, draft);
-  const picker = element("input", { type: "file", multiple: true, hidden: true, disabled: !takesFiles });
-  const attach = iconButton("attach", t(takesFiles ? "attach" : "noChildAttachments"), () => picker.click());
+  const picker = element("input", {
+    type: "file",
+    multiple: true,
+    hidden: true,
+    disabled: !takesFiles,
+  });
+  const attach = iconButton("attach", t(takesFiles ? "attach" : "noChildAttachments"), () =>
+    picker.click(),
+  );
   const slash = iconButton("command", t("commands"), () => menu.open());
   const modes = MODES.map((value) => element("option", { value }, term("mode", value)));
   const mode = element("select", { "aria-label": t("when"), title: t("when") }, modes);
-  const held = element("small", { role: "status" }, t("held"), button(t("dontSend"), () => draft.release(), "button quiet"));
+  const held = element(
+    "small",
+    { role: "status" },
+    t("held"),
+    button(t("dontSend"), () => draft.release(), "button quiet"),
+  );
   const stop = iconButton("stop", t("stop"), () => session.post("cancel"), "round");
   const send = iconButton("send", t("send"), submit, "round primary");
   const notices = element("div");
@@ -79,7 +91,25 @@ export function composer(session, commands, signal) {
   draft.watch(draw, signal);
   draft.watch(fit, signal);
 
-  const tools = element("div", { class: "tools" }, attach, slash, picker, element("span", { class: "gap" }), held, mode, stop, send);
-  const box = element("div", { class: "composer" }, menu.node, rail(session, input, signal), input, tools);
+  const tools = element(
+    "div",
+    { class: "tools" },
+    attach,
+    slash,
+    picker,
+    element("span", { class: "gap" }),
+    held,
+    mode,
+    stop,
+    send,
+  );
+  const box = element(
+    "div",
+    { class: "composer" },
+    menu.node,
+    rail(session, input, signal),
+    input,
+    tools,
+  );
   return element("div", {}, notices, box);
 }

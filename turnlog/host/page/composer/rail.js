@@ -17,7 +17,8 @@ export function rail(session, fallback, signal) {
     const { name, size } = upload.file;
     const remove = () => {
       const neighbour = node.nextElementSibling ?? node.previousElementSibling;
-      (/** @type {HTMLElement | null} */ (neighbour?.querySelector(".remove") ?? null) ?? fallback).focus();
+      const next = neighbour?.querySelector(".remove");
+      (next instanceof HTMLElement ? next : fallback).focus();
       draft.remove(upload);
     };
     const node = element(
@@ -43,7 +44,10 @@ export function rail(session, fallback, signal) {
 
   draft.watch(() => {
     const grown = draft.uploads.length > list.children.length;
-    reconcile(list, draft.uploads.map((upload) => [`${upload.id}`, () => slot(upload)]));
+    reconcile(
+      list,
+      draft.uploads.map((upload) => [`${upload.id}`, () => slot(upload)]),
+    );
     list.querySelectorAll("li").forEach((node, index) => update(node, draft.uploads[index]));
     if (grown) list.scrollLeft = list.scrollWidth;
   }, signal);
@@ -53,6 +57,7 @@ export function rail(session, fallback, signal) {
 /** @param {Upload} upload */
 function status({ file, state, loaded, failure }) {
   if (failure) return term("error", failure.code);
-  const progress = state === "waiting" ? t("waiting") : `${Math.floor((100 * loaded) / (file.size || 1))}%`;
+  const progress =
+    state === "waiting" ? t("waiting") : `${Math.floor((100 * loaded) / (file.size || 1))}%`;
   return `${facts(file.name, file.size)} · ${progress}`;
 }

@@ -23,9 +23,10 @@ export function markdown(text) {
 
 /** @param {string[]} lines @param {number} depth @returns {Element[]} */
 function blocks(lines, depth) {
-  const readers = depth < MAX_DEPTH ? [fenced, heading, rule, quote, list, grid, paragraph] : [paragraph];
+  const readers =
+    depth < MAX_DEPTH ? [fenced, heading, rule, quote, list, grid, paragraph] : [paragraph];
   const nodes = [];
-  for (let at = 0; (at = until(lines, at, (line) => !!line.trim())) < lines.length; ) {
+  for (let at = 0; (at = until(lines, at, (line) => !!line.trim())) < lines.length;) {
     for (const read of readers) {
       const found = read(lines, at, depth);
       if (!found) continue;
@@ -55,7 +56,10 @@ function fenced(lines, at) {
   if (!fence) return null;
   const closing = new RegExp(`^ *${fence}+ *$`);
   const end = until(lines, at + 1, (line) => closing.test(line));
-  const code = lines.slice(at + 1, end).map((line) => outdent(line, margin.length)).join("\n");
+  const code = lines
+    .slice(at + 1, end)
+    .map((line) => outdent(line, margin.length))
+    .join("\n");
   const caption = element("figcaption", {}, element("span", {}, language), copyButton(code));
   return [element("figure", { class: "code" }, caption, codeBlock(code)), end + 1];
 }
@@ -84,12 +88,13 @@ function list(lines, at, depth) {
   if (!first) return null;
   const ordered = first[2].length > 1;
   const node = ordered ? element("ol", { start: parseInt(first[2]) }) : element("ul");
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[2].length > 1 === ordered; ) {
+  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[2].length > 1 === ordered;) {
     const [mark, margin] = item;
     const end = until(lines, at + 1, (line) => !!line.trim() && indent(line) < margin.length + 2);
     const text = lines[at].slice(mark.length);
     const task = TASK.exec(text);
-    const box = task && element("input", { type: "checkbox", disabled: true, checked: task[1] !== " " });
+    const box =
+      task && element("input", { type: "checkbox", disabled: true, checked: task[1] !== " " });
     const rest = lines.slice(at + 1, end).map((line) => outdent(line, mark.length));
     node.append(element("li", {}, box, blocks([text.replace(TASK, ""), ...rest], depth + 1)));
     at = end;
@@ -106,17 +111,25 @@ function cells(line) {
 /** @param {string[]} lines @param {number} at */
 function startsGrid(lines, at) {
   const below = lines[at + 1] ?? "";
-  return lines[at].includes("|") && below.includes("|") && cells(below).every((cell) => /^:?-+:?$/.test(cell));
+  return (
+    lines[at].includes("|") &&
+    below.includes("|") &&
+    cells(below).every((cell) => /^:?-+:?$/.test(cell))
+  );
 }
 
 /** @type {Reader} */
 function grid(lines, at) {
   if (!startsGrid(lines, at)) return null;
   const end = until(lines, at + 2, (line) => !line.includes("|"));
-  const sides = cells(lines[at + 1]).map((cell) => (!cell.endsWith(":") ? "left" : cell[0] === ":" ? "center" : "right"));
+  const sides = cells(lines[at + 1]).map((cell) =>
+    !cell.endsWith(":") ? "left" : cell[0] === ":" ? "center" : "right",
+  );
   const [head, , ...rows] = lines.slice(at, end).map((line) => {
     const row = cells(line);
-    return sides.map((side, column) => element("div", { class: `align-${side}` }, inline(row[column] ?? "")));
+    return sides.map((side, column) =>
+      element("div", { class: `align-${side}` }, inline(row[column] ?? "")),
+    );
   });
   return [table(head, rows), end];
 }
@@ -127,5 +140,17 @@ function paragraph(lines, at) {
   const end = until(lines, at + 1, (line, next) => {
     return !line.trim() || starts.some((start) => start.test(line)) || startsGrid(lines, next);
   });
-  return [element("p", {}, inline(lines.slice(at, end).map((line) => line.trim()).join("\n"))), end];
+  return [
+    element(
+      "p",
+      {},
+      inline(
+        lines
+          .slice(at, end)
+          .map((line) => line.trim())
+          .join("\n"),
+      ),
+    ),
+    end,
+  ];
 }

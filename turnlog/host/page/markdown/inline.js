@@ -13,7 +13,10 @@ const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
  */
 const RULES = [
   [/\\([!-/:-@[-`{-~])/y, ([, mark]) => mark],
-  [/(?<!`)(`{1,8})(?!`)(.{1,2000}?)(?<!`)\1(?!`)/sy, ([, , code]) => element("code", {}, unpadded(code))],
+  [
+    /(?<!`)(`{1,8})(?!`)(.{1,2000}?)(?<!`)\1(?!`)/sy,
+    ([, , code]) => element("code", {}, unpadded(code)),
+  ],
   [
     /!?\[((?:[^[\]]|\[[^[\]]{0,200}\]){0,500})\]\(((?:[^\s()]|\([^\s()]{0,200}\)){0,2000})(?: "[^"]{0,200}")?\)/y,
     ([, label, url], inner) => link(url, label && label !== url ? inner(label) : [url]),
@@ -21,11 +24,26 @@ const RULES = [
   [/<((?:https?|mailto):[^\s<>]{1,2000})>/y, ([, url]) => link(url, [url])],
   [/\bhttps?:\/\/[\w#-&(-;=?@~!]{0,2000}[\w/=#-]/y, ([url]) => link(url, [url])],
   [/<br ?\/?>| *\n/y, () => element("br")],
-  [/\*\*\*(?=[^\s*])(.{1,2000}?)(?<=\S)\*\*\*/sy, ([, text], inner) => element("strong", {}, element("em", {}, inner(text)))],
-  [/\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?!\*)/sy, ([, text], inner) => element("strong", {}, inner(text))],
-  [/(?<!\w)__(?=\S)(.{1,2000}?)(?<=\S)__(?!\w)/sy, ([, text], inner) => element("strong", {}, inner(text))],
-  [/\*(?=[^\s*])((?:\*\*|[^*]){1,1000}?)(?<=\S)\*(?!\*)/y, ([, text], inner) => element("em", {}, inner(text))],
-  [/(?<!\w)_(?=[^\s_])(.{1,1000}?)(?<=\S)_(?!\w)/sy, ([, text], inner) => element("em", {}, inner(text))],
+  [
+    /\*\*\*(?=[^\s*])(.{1,2000}?)(?<=\S)\*\*\*/sy,
+    ([, text], inner) => element("strong", {}, element("em", {}, inner(text))),
+  ],
+  [
+    /\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?!\*)/sy,
+    ([, text], inner) => element("strong", {}, inner(text)),
+  ],
+  [
+    /(?<!\w)__(?=\S)(.{1,2000}?)(?<=\S)__(?!\w)/sy,
+    ([, text], inner) => element("strong", {}, inner(text)),
+  ],
+  [
+    /\*(?=[^\s*])((?:\*\*|[^*]){1,1000}?)(?<=\S)\*(?!\*)/y,
+    ([, text], inner) => element("em", {}, inner(text)),
+  ],
+  [
+    /(?<!\w)_(?=[^\s_])(.{1,1000}?)(?<=\S)_(?!\w)/sy,
+    ([, text], inner) => element("em", {}, inner(text)),
+  ],
   [/~~(?=\S)(.{1,2000}?)~~/sy, ([, text], inner) => element("del", {}, inner(text))],
 ];
 
@@ -36,12 +54,15 @@ export function inline(text, depth = 0) {
   const nodes = [];
   const marks = /[\\`![<\n*_~]|https?:/g;
   let done = 0;
-  for (let mark; (mark = marks.exec(text)); ) {
+  for (let mark; (mark = marks.exec(text));) {
     for (const [pattern, make] of RULES) {
       pattern.lastIndex = mark.index;
       const found = pattern.exec(text);
       if (!found) continue;
-      nodes.push(text.slice(done, mark.index), ...[make(found, (inner) => inline(inner, depth + 1))].flat());
+      nodes.push(
+        text.slice(done, mark.index),
+        ...[make(found, (inner) => inline(inner, depth + 1))].flat(),
+      );
       done = marks.lastIndex = mark.index + found[0].length;
       break;
     }
@@ -57,5 +78,9 @@ function unpadded(code) {
 /** @param {string} url @param {Child[]} label */
 function link(url, label) {
   if (!SAFE_LINK.test(url)) return label;
-  return element("a", { href: url, title: url, target: "_blank", rel: "noopener noreferrer" }, label);
+  return element(
+    "a",
+    { href: url, title: url, target: "_blank", rel: "noopener noreferrer" },
+    label,
+  );
 }

@@ -22,9 +22,19 @@ export function preferences(restart) {
     remember("language", language() === "zh" ? "en" : "zh");
     restart();
   };
-  return element("footer", {}, button(t("otherLanguage"), switchLanguage, "button quiet"), iconButton("theme", t("theme"), switchTheme));
+  return element(
+    "footer",
+    {},
+    button(t("otherLanguage"), switchLanguage, "button quiet"),
+    iconButton("theme", t("theme"), switchTheme),
+  );
 }
 
 export function brand() {
-  return element("div", { class: "brand" }, element("img", { src: "/page/icon.svg", alt: "" }), "turnlog");
+  return element(
+    "div",
+    { class: "brand" },
+    element("img", { src: "/page/icon.svg", alt: "" }),
+    "turnlog",
+  );
 }

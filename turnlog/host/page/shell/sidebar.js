@@ -20,19 +20,37 @@ export class Sidebar {
   /** The latest first. @type {Listing[]} */
   sessions = [];
   #list = element("div", { class: "sessions" });
-  #search = element("input", { type: "search", placeholder: t("findSession"), "aria-label": t("findSession"), oninput: () => this.#draw() });
+  #search = element("input", {
+    type: "search",
+    placeholder: t("findSession"),
+    "aria-label": t("findSession"),
+    oninput: () => this.#draw(),
+  });
 
   /** @param {() => void} restart */
   constructor(restart) {
-    const create = button([icon("plus"), t("newSession")], async () => (location.hash = link(await createSession())));
-    this.node = element("nav", { class: "sidebar", "aria-label": t("sessions") }, brand(), create, this.#search, this.#list, preferences(restart));
+    const create = button(
+      [icon("plus"), t("newSession")],
+      async () => (location.hash = link(await createSession())),
+    );
+    this.node = element(
+      "nav",
+      { class: "sidebar", "aria-label": t("sessions") },
+      brand(),
+      create,
+      this.#search,
+      this.#list,
+      preferences(restart),
+    );
   }
 
   async refresh() {
     this.#draw();
     /** @type {Listing[]} */
     const sessions = await call("GET", "/api/sessions");
-    this.sessions = sessions.reverse().sort((a, b) => Date.parse(b.updated) - Date.parse(a.updated));
+    this.sessions = sessions
+      .reverse()
+      .sort((a, b) => Date.parse(b.updated) - Date.parse(a.updated));
     this.#draw();
   }
 
@@ -42,10 +60,18 @@ export class Sidebar {
     const shown = found.slice(0, SHOWN);
     const more = found.length - shown.length;
     /** @type {Row[]} */
-    const rows = shown.map((session) => [`${session.name} ${recency(session.updated)}`, () => item(session)]);
-    reconcile(this.#list, [...rows, more > 0 && [`${more}`, () => element("small", {}, t("moreSessions", { n: more }))]]);
+    const rows = shown.map((session) => [
+      `${session.name} ${recency(session.updated)}`,
+      () => item(session),
+    ]);
+    reconcile(this.#list, [
+      ...rows,
+      more > 0 && [`${more}`, () => element("small", {}, t("moreSessions", { n: more }))],
+    ]);
     const open = route().session;
-    this.#list.querySelectorAll("a").forEach((node, at) => (node.ariaCurrent = shown[at].name === open ? "page" : null));
+    this.#list
+      .querySelectorAll("a")
+      .forEach((node, at) => (node.ariaCurrent = shown[at].name === open ? "page" : null));
   }
 }
 
@@ -53,5 +79,10 @@ export class Sidebar {
 function item({ name, updated, forked_from, child_of }) {
   const origin = child_of ? t("subagent") : forked_from && t("forkOf", { name: forked_from });
   const label = element("span", { class: "gist" }, name, origin && element("small", {}, origin));
-  return element("a", { href: link(name), title: name }, label, element("time", { datetime: updated }, recency(updated)));
+  return element(
+    "a",
+    { href: link(name), title: name },
+    label,
+    element("time", { datetime: updated }, recency(updated)),
+  );
 }

@@ -8,7 +8,12 @@ import { brand, preferences } from "./appearance.js";
 /** @param {() => void} restart */
 export function signIn(restart) {
   // A header can hold only printable ASCII.
-  const token = element("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" });
+  const token = element("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "off",
+  });
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();

@@ -42,7 +42,14 @@ export function workspace(host, restart, signal) {
     const offline = element("span", { class: "badge warn", role: "status" }, t("reconnecting"));
     const tabs = VIEWS.map((view) => element("a", { href: link(session.name, view) }, t(view)));
     const title = element("div", { class: "title" }, element("h1", {}, session.name), model);
-    const head = element("header", { class: "top" }, menu(), title, offline, element("nav", { class: "segments" }, tabs));
+    const head = element(
+      "header",
+      { class: "top" },
+      menu(),
+      title,
+      offline,
+      element("nav", { class: "segments" }, tabs),
+    );
     let running = session.running;
     session.watch(() => {
       model.textContent = session.standing.model;
@@ -59,7 +66,11 @@ export function workspace(host, restart, signal) {
       tabs.forEach((tab, at) => (tab.ariaCurrent = VIEWS[at] === view ? "page" : null));
       if (!head.isConnected) fill(main, head);
       head.nextElementSibling?.remove();
-      main.append(view === "chat" ? chat(session, host.commands, shown.signal) : trajectory(session, shown.signal));
+      main.append(
+        view === "chat"
+          ? chat(session, host.commands, shown.signal)
+          : trajectory(session, shown.signal),
+      );
       if (matchMedia("(hover: hover)").matches) main.querySelector("textarea")?.focus();
     };
   }
@@ -87,12 +98,18 @@ export function workspace(host, restart, signal) {
     } catch (error) {
       if (open.aborted) return;
       main.inert = false;
-      const failure = element("div", { class: "gate" }, failureNotice(ApiError.from(error)), button(t("retry"), navigate));
+      const failure = element(
+        "div",
+        { class: "gate" },
+        failureNotice(ApiError.from(error)),
+        button(t("retry"), navigate),
+      );
       fill(main, element("header", { class: "top" }, menu()), failure);
     }
   }
 
-  sidebar.node.onclick = ({ target }) => void (target instanceof Element && target.closest("a") && drawer(false));
+  sidebar.node.onclick = ({ target }) =>
+    void (target instanceof Element && target.closest("a") && drawer(false));
   sidebar.node.onkeydown = ({ key }) => void (key === "Escape" && drawer(false));
   addEventListener("hashchange", navigate, { signal });
   addEventListener("focus", relist, { signal });

@@ -14,5 +14,7 @@ export function route() {
 
 /** @param {string} session @param {View} [view] */
 export function link(session, view = "chat") {
-  return session ? `#${new URLSearchParams(view === "chat" ? { session } : { session, view })}` : "/";
+  return session
+    ? `#${new URLSearchParams(view === "chat" ? { session } : { session, view })}`
+    : "/";
 }

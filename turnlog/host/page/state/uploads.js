@@ -59,7 +59,7 @@ export class Upload {
 }
 
 function advance() {
-  for (let next; active.size < concurrency && (next = waiting.shift()); ) start(next);
+  for (let next; active.size < concurrency && (next = waiting.shift());) start(next);
 }
 
 /** @param {Upload} upload */

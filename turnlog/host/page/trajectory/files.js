@@ -14,7 +14,11 @@ export function readingsTable(session, readings) {
     const withdrawn = passed.some(([, obstacle]) => obstacle === "withdrawn");
     return [
       button(name, () => openPreview(session, reading), "link"),
-      element("span", { class: `badge ${reader === "unavailable" ? "warn" : "accent"}` }, term("reader", reader)),
+      element(
+        "span",
+        { class: `badge ${reader === "unavailable" ? "warn" : "accent"}` },
+        term("reader", reader),
+      ),
       reasons(reading).map((line) => element("div", { class: "hint" }, line)),
       !withdrawn && withdrawButton(session, name, { files: [attachment_id] }),
     ];

@@ -18,7 +18,12 @@ export function inspector(session, { version, time, type, request, event }, clos
   const fork = async () => {
     location.hash = link((await session.post("forks", { at: version })).id);
   };
-  const heading = element("div", {}, element("h2", {}, title), element("small", {}, `${type} · ${moment(time)}`));
+  const heading = element(
+    "div",
+    {},
+    element("h2", {}, title),
+    element("small", {}, `${type} · ${moment(time)}`),
+  );
   const actions = [
     button([icon("fork"), t("fork")], fork),
     type === "user/message" && withdrawButton(session, title, { messages: [version] }),
@@ -28,9 +33,18 @@ export function inspector(session, { version, time, type, request, event }, clos
     { class: "inspector", "aria-label": t("details") },
     element("header", {}, heading, iconButton("close", t("close"), close)),
     element("div", { class: "actions" }, actions),
-    attachmentRow(session, attachmentsOf(event.blocks ?? (event.block ? [event.block] : [])), "flow"),
+    attachmentRow(
+      session,
+      attachmentsOf(event.blocks ?? (event.block ? [event.block] : [])),
+      "flow",
+    ),
     event.readings && readingsTable(session, event.readings),
     type === "request/sent" && !!request && requestSections(session, request, event),
-    element("section", { class: "fields" }, element("h3", {}, t("payload")), codeBlock(JSON.stringify(event, null, 2))),
+    element(
+      "section",
+      { class: "fields" },
+      element("h3", {}, t("payload")),
+      codeBlock(JSON.stringify(event, null, 2)),
+    ),
   );
 }

@@ -10,12 +10,28 @@ const GIST_CHARACTERS = 200;
 
 /** @param {Entry} entry @returns {string} */
 function gist({ type, request, event }) {
-  if (event.blocks) return textOf(event.blocks) || callsOf(event.blocks).map(({ name }) => `${name}()`).join(" ");
-  if (type === "request/sent") return `${t("request", { n: request ?? 0 })} · ${size(event.length)}`;
+  if (event.blocks)
+    return (
+      textOf(event.blocks) ||
+      callsOf(event.blocks)
+        .map(({ name }) => `${name}()`)
+        .join(" ")
+    );
+  if (type === "request/sent")
+    return `${t("request", { n: request ?? 0 })} · ${size(event.length)}`;
   if (type === "turn/end") return term("ending", event.ending ?? "done");
   if (type === "approval/decided") return t(event.allowed ? "allow" : "deny");
-  const named = [event.model, event.line, event.objective, event.name, event.block?.name, event.extractor];
-  return [...named, event.reason, event.message, event.call_id, event.choice].filter(Boolean).join(" · ");
+  const named = [
+    event.model,
+    event.line,
+    event.objective,
+    event.name,
+    event.block?.name,
+    event.extractor,
+  ];
+  return [...named, event.reason, event.message, event.call_id, event.choice]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** @param {Entry} entry */
@@ -44,7 +60,9 @@ export function ledgerLine(entry, select) {
 /** Up and down move through the lines, and show each. @param {KeyboardEvent} event */
 export function stepThroughLedger(event) {
   const line = /** @type {HTMLElement} */ (event.target);
-  const next = { ArrowDown: line.nextElementSibling, ArrowUp: line.previousElementSibling }[event.key];
+  const next = { ArrowDown: line.nextElementSibling, ArrowUp: line.previousElementSibling }[
+    event.key
+  ];
   if (!(next instanceof HTMLElement) || !next.dataset.version) return;
   event.preventDefault();
   next.focus();

@@ -17,8 +17,13 @@ const SHOWN_CHARACTERS = 200_000;
 
 /** @param {Session} session @param {number} number @param {{url: string, length: number}} sent */
 export function requestSections(session, number, { url, length }) {
-  const change = element("section", { class: "fields diff" }, element("p", { class: "hint" }, t(number > 1 ? "loading" : "firstRequest")));
-  if (number > 1) load(change, session.get(`diff?first=${number - 1}&second=${number}`).then(comparison));
+  const change = element(
+    "section",
+    { class: "fields diff" },
+    element("p", { class: "hint" }, t(number > 1 ? "loading" : "firstRequest")),
+  );
+  if (number > 1)
+    load(change, session.get(`diff?first=${number - 1}&second=${number}`).then(comparison));
   const body = element("section", { class: "fields bytes" });
   const show = () => load(body, exactBytes(session, number, url));
   if (length > UNASKED_BYTES) fill(body, button(t("loadRequest", { size: size(length) }), show));
@@ -34,18 +39,29 @@ async function load(section, content) {
 /** @param {[string, string | null | undefined][]} pairs */
 function factList(pairs) {
   const known = pairs.filter(([, value]) => value);
-  return element("dl", {}, known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  return element(
+    "dl",
+    {},
+    known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+  );
 }
 
 /** @param {Diff} diff */
 function comparison({ earlier, relation, shared_bytes, path, before, after, cause }) {
-  const badge = element("span", { class: `badge ${relation === "breaks" ? "warn" : "good"}` }, term("relation", relation));
+  const badge = element(
+    "span",
+    { class: `badge ${relation === "breaks" ? "warn" : "good"}` },
+    term("relation", relation),
+  );
   return [
     element("header", {}, element("h3", {}, t("against", { n: earlier })), badge),
     factList([
       [t("shared"), t("bytes", { n: shared_bytes })],
       [t("difference"), path],
-      [t("cause"), cause && [t("event", cause), cause.type, cause.reason].filter(Boolean).join(" · ")],
+      [
+        t("cause"),
+        cause && [t("event", cause), cause.type, cause.reason].filter(Boolean).join(" · "),
+      ],
     ]),
     before && element("del", { title: t("before") }, before),
     after && element("ins", { title: t("after") }, after),
@@ -62,7 +78,12 @@ async function exactBytes(session, number, url) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
   return [
-    element("header", {}, element("h3", {}, t("request", { n: number })), button([icon("download"), t("download")], save)),
+    element(
+      "header",
+      {},
+      element("h3", {}, t("request", { n: number })),
+      button([icon("download"), t("download")], save),
+    ),
     factList([
       ["POST", url],
       [t("size"), t("bytes", { n: bytes.byteLength })],

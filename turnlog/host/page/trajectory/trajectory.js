@@ -36,16 +36,28 @@ export function trajectory(session, signal) {
   session.watch(() => {
     const { entries, hasOlder, standing } = session;
     const turns = turnsOf(entries);
-    reconcile(usage, [[JSON.stringify([turns, hasOlder]), () => usageChart(turns, hasOlder, select)]]);
+    reconcile(usage, [
+      [JSON.stringify([turns, hasOlder]), () => usageChart(turns, hasOlder, select)],
+    ]);
     files.hidden = !standing.readings.length;
-    reconcile(readings, [[JSON.stringify(standing.readings), () => readingsTable(session, standing.readings)]]);
+    reconcile(readings, [
+      [JSON.stringify(standing.readings), () => readingsTable(session, standing.readings)],
+    ]);
     /** @type {Row[]} */
     const lines = entries.map((entry) => [`${entry.version}`, () => ledgerLine(entry, select)]);
-    reconcile(ledger, [hasOlder && ["older", () => button(t("older"), () => session.loadOlder(), "line older")], ...lines]);
+    reconcile(ledger, [
+      hasOlder && ["older", () => button(t("older"), () => session.loadOlder(), "line older")],
+      ...lines,
+    ]);
   }, signal);
 
   const overview = element("div", { class: "overview" }, usage, verifyPanel(session));
   const events = element("section", {}, element("h2", {}, t("events")), ledger);
   const audit = element("div", { class: "audit" }, overview, files, events);
-  return element("section", { class: "trajectory", onkeydown: ({ key }) => key === "Escape" && select(0) }, audit, side);
+  return element(
+    "section",
+    { class: "trajectory", onkeydown: ({ key }) => key === "Escape" && select(0) },
+    audit,
+    side,
+  );
 }

@@ -29,11 +29,14 @@ export function turnsOf(entries) {
 /** @param {Turn[]} turns @param {boolean} partial @param {(version: number) => void} select */
 export function usageChart(turns, partial, select) {
   const title = element("h2", {}, t("tokens"));
-  if (!turns.length) return element("div", {}, title, element("p", { class: "hint" }, t("noUsage")));
+  if (!turns.length)
+    return element("div", {}, title, element("p", { class: "hint" }, t("noUsage")));
   const peak = turns.reduce((most, turn) => Math.max(most, turn.input + turn.output), 1);
   /** @param {"input" | "cached"} count */
   const total = (count) => turns.reduce((sum, turn) => sum + turn[count], 0);
-  const rate = t("cacheRate", { percent: Math.round((100 * total("cached")) / (total("input") || 1)) });
+  const rate = t("cacheRate", {
+    percent: Math.round((100 * total("cached")) / (total("input") || 1)),
+  });
 
   const bars = turns.map((turn) => {
     const counts = { ...turn, fresh: Math.max(0, turn.input - turn.cached) };
@@ -46,7 +49,11 @@ export function usageChart(turns, partial, select) {
     bar.title = bar.ariaLabel = t("turnUsage", turn);
     return bar;
   });
-  const axis = element("div", { class: "axis" }, [peak, 0].map((n) => element("small", {}, n.toLocaleString())));
+  const axis = element(
+    "div",
+    { class: "axis" },
+    [peak, 0].map((n) => element("small", {}, n.toLocaleString())),
+  );
   const keys = PARTS.map((part) => element("small", {}, element("i", { class: part }), t(part)));
   return element(
     "div",

@@ -9,13 +9,26 @@ import { t } from "../words/language.js";
  * @param {{files?: string[], messages?: number[]}} what */
 export function withdrawButton(session, title, what) {
   function ask() {
-    const reason = element("input", { "aria-label": t("reason"), placeholder: t("reason"), autofocus: true });
+    const reason = element("input", {
+      "aria-label": t("reason"),
+      placeholder: t("reason"),
+      autofocus: true,
+    });
     const withdraw = async () => {
       await session.post("withdrawals", { ...what, reason: reason.value.trim() || undefined });
       dialog.close();
     };
-    const actions = element("div", { class: "actions" }, reason, button(t("withdraw"), withdraw, "button primary"));
-    const dialog = openDialog(title, "question", element("div", { class: "fields" }, t("withdrawHelp"), actions));
+    const actions = element(
+      "div",
+      { class: "actions" },
+      reason,
+      button(t("withdraw"), withdraw, "button primary"),
+    );
+    const dialog = openDialog(
+      title,
+      "question",
+      element("div", { class: "fields" }, t("withdrawHelp"), actions),
+    );
   }
   return button(t("withdraw"), ask, "button quiet");
 }

@@ -52,7 +52,12 @@ export function switcher(panes) {
     fill(pane, panes[chosen][1]());
   }
   show(0);
-  return element("div", { class: "switcher" }, element("div", { class: "segments" }, buttons), pane);
+  return element(
+    "div",
+    { class: "switcher" },
+    element("div", { class: "segments" }, buttons),
+    pane,
+  );
 }
 
 /** @param {string} text */
@@ -62,8 +67,18 @@ export function codeBlock(text) {
 
 /** @param {Child[]} heads @param {(Child | Child[])[][]} rows */
 export function table(heads, rows) {
-  const head = element("tr", {}, heads.map((cell) => element("th", { scope: "col" }, cell)));
-  const body = rows.map((row) => element("tr", {}, row.map((cell) => element("td", {}, cell))));
+  const head = element(
+    "tr",
+    {},
+    heads.map((cell) => element("th", { scope: "col" }, cell)),
+  );
+  const body = rows.map((row) =>
+    element(
+      "tr",
+      {},
+      row.map((cell) => element("td", {}, cell)),
+    ),
+  );
   const grid = element("table", {}, element("thead", {}, head), element("tbody", {}, body));
   return element("div", { class: "table", tabindex: 0 }, grid);
 }

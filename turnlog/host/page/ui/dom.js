@@ -12,7 +12,8 @@ export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name.slice(2), value);
-    else if (value !== false && value !== undefined) node.setAttribute(name, value === true ? "" : `${value}`);
+    else if (value !== false && value !== undefined)
+      node.setAttribute(name, value === true ? "" : `${value}`);
   }
   fill(node, ...children);
   return node;

@@ -8,8 +8,16 @@ const TOAST_MS = 8000;
 
 /** The code in the reader's language, above the host's own account. @param {Failure} failure */
 export function failureNotice({ code, message }) {
-  const words = [element("strong", {}, term("error", code)), message && element("small", {}, message)];
-  return element("div", { class: "notice bad", role: "alert" }, icon("warning"), element("div", {}, words));
+  const words = [
+    element("strong", {}, term("error", code)),
+    message && element("small", {}, message),
+  ];
+  return element(
+    "div",
+    { class: "notice bad", role: "alert" },
+    icon("warning"),
+    element("div", {}, words),
+  );
 }
 
 /** @param {unknown} error */

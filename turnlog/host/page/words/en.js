@@ -19,7 +19,8 @@ export const phrases = {
   loading: "Loading…",
   older: "Show earlier events",
   welcome: "What shall we work on?",
-  welcomeHelp: "Write a message, drop in files of any kind, or type / for commands. Every request is logged, and can be rebuilt byte for byte.",
+  welcomeHelp:
+    "Write a message, drop in files of any kind, or type / for commands. Every request is logged, and can be rebuilt byte for byte.",
   message: "Message",
   placeholder: "Write a message, or / for commands",
   placeholderBusy: "Write a message to queue",
@@ -139,6 +140,7 @@ export const terms = {
     PROVIDER_FAILED: "The model’s provider gave no reply.",
     STEP_LIMIT: "The turn ran out of steps.",
     TOOL_FAILED: "A tool failed.",
+    TOOL_MISSING: "The session uses a tool that this host does not have.",
     UNAUTHORIZED: "That token was not accepted.",
     FORBIDDEN: "The host does not allow that.",
     NOT_FOUND: "It was not found.",
@@ -221,6 +223,15 @@ export const terms = {
     same: "Identical",
     extends: "Extends it, so the cache holds",
     breaks: "Breaks the cached prefix",
+  },
+  check: {
+    chain: "Hashes",
+    payload: "Payloads",
+    rules: "Order",
+    object: "Objects",
+    recipe: "Rebuilt requests",
+    projection: "Projections",
+    catalog: "Catalog",
   },
   command: {
     model: "Show or change the model.",

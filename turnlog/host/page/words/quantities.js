@@ -15,7 +15,8 @@ const formats = new Map();
 /** @param {string} time @param {Intl.DateTimeFormatOptions} options */
 function formatted(time, options) {
   const key = JSON.stringify([language(), options]);
-  const format = formats.get(key) ?? new Intl.DateTimeFormat(language(), { ...options, hourCycle: "h23" });
+  const format =
+    formats.get(key) ?? new Intl.DateTimeFormat(language(), { ...options, hourCycle: "h23" });
   formats.set(key, format);
   return format.format(new Date(time));
 }

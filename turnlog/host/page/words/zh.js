@@ -140,6 +140,7 @@ export const terms = {
     PROVIDER_FAILED: "模型提供方未能回复。",
     STEP_LIMIT: "本轮已达到步数上限。",
     TOOL_FAILED: "工具运行失败。",
+    TOOL_MISSING: "此会话使用了主机未加载的工具。",
     UNAUTHORIZED: "令牌无效。",
     FORBIDDEN: "主机不允许此操作。",
     NOT_FOUND: "未找到该内容。",
@@ -222,6 +223,15 @@ export const terms = {
     same: "完全相同",
     extends: "仅追加内容，缓存仍有效",
     breaks: "缓存前缀失效",
+  },
+  check: {
+    chain: "哈希链",
+    payload: "事件数据",
+    rules: "事件顺序",
+    object: "存储对象",
+    recipe: "请求重建",
+    projection: "请求投影",
+    catalog: "会话目录",
   },
   command: {
     model: "查看或更换模型。",
