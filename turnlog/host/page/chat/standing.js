@@ -14,7 +14,8 @@ const NOT_FAULTS = ["APPROVAL_NEEDED", "TURN_CANCELLED"];
 
 /** @param {Session} session @returns {Row[]} */
 export function promptRows(session) {
-  const { failure, standing } = session;
+  const { standing } = session;
+  const failure = session.failure ?? loggedFailure(session);
   /** @type {Row[]} */
   const rows = standing.approvals.map((call) => [
     `approval ${standing.requests} ${call.id}`,
@@ -28,6 +29,14 @@ export function promptRows(session) {
     rows.push(["resume", () => element("p", { class: "note stalled" }, t("unfinished"), resume())]);
   }
   return rows;
+}
+
+/** The host forgets why a turn failed when it restarts. The log does not.
+ * @param {Session} session */
+function loggedFailure({ running, entries }) {
+  const [cause, end] = entries.slice(-2);
+  const failed = !running && cause?.type === "request/failed" && end?.event.ending === "failed";
+  return failed ? { code: "PROVIDER_FAILED", message: cause.event.message } : null;
 }
 
 /** A turn was begun, and the host is not running it. @param {Session} session */
