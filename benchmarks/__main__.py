@@ -1,5 +1,6 @@
-"""Run the named benchmarks, or all, and print a Markdown table. Exits 1 if a target is missed."""
+"""Run the named benchmarks, or all, and print table rows. Exits 1 if a target is missed."""
 
+import subprocess
 import sys
 from importlib import import_module
 
@@ -9,11 +10,13 @@ NAMES += ["extraction", "reading", "search", "longevity", "host", "page"]
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(NAMES)}")
 
+if len(names := sys.argv[1:] or NAMES) > 1:
+    # A process each, so that none inherits another's heap.
+    sys.exit(max([subprocess.call([sys.executable, "-m", "benchmarks", name]) for name in names]))
+
 missed = False
-print("| Path | turnlog | Other | Ratio | Target |\n|---|---|---|---|---|")
-for name in sys.argv[1:] or NAMES:
-    for row in import_module(f"benchmarks.{name}").run():
-        target = row.target + ("" if row.met else " (missed)")
-        print(f"| {row.path} | {row.ours} | {row.other} | {row.ratio} | {target} |", flush=True)
-        missed |= not row.met
+for row in import_module(f"benchmarks.{names[0]}").run():
+    target = row.target + ("" if row.met else " (missed)")
+    print(f"| {row.path} | {row.ours} | {row.other} | {row.ratio} | {target} |", flush=True)
+    missed |= not row.met
 sys.exit(missed)

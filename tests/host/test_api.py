@@ -244,8 +244,9 @@ def test_a_message_is_not_stranded_when_another_owner_dies(host, home, provider,
 def test_the_last_error_outlasts_its_watchers(host, provider):
     provider.script = [refusal("bad key", 401)]
     say(host, "go")
+    host.http.post(f"{S}/resume")
     with stream(host, 99) as until:
-        assert until("status")[-1][1]["error"]["code"] == "PROVIDER_FAILED"
+        assert until("status", running=False)[-1][1]["error"]["code"] == "PROVIDER_FAILED"
 
 
 def test_downloads_are_originals_with_ranges_and_nothing_runs_in_our_origin(host):

@@ -74,6 +74,8 @@ class Live:
             self.streamed.append(heard)
         else:
             self._host.events[heard.type] += 1
+            if isinstance(heard, RequestSent):  # Not before, as a run may find nothing to do.
+                self.error = None
             if isinstance(heard, RequestSent | RequestFailed | AssistantMessage):
                 self.streamed, self.streamed_request = [], self.session.requests
         self.changed.fire()
@@ -113,7 +115,7 @@ class LiveSessions:
         """Have its waiting work done, by the run that is under way or by a new one."""
         live.wanted = True
         if not live.running and not self.stopping:
-            live.running, live.error = True, None
+            live.running = True
             live.users += 1
             self._nursery.start_soon(self._run, live)
         live.moved()
@@ -142,7 +144,6 @@ class LiveSessions:
             self._let_go(live)
 
     async def _resume(self, live: Live) -> None:
-        live.error = None
         try:
             agent = await in_thread(self.agent_for, live.session)
             await agent.resume(live.session, live.hear, supervisor=live)
