@@ -143,4 +143,4 @@ def _symbol(font: str, code: str) -> str:
         return charset_encoding["/Symbol"][number & 0xFF]
     if font == "Wingdings":
         return _WINGDINGS.get(number & 0xFF, "\ufffd")
-    return chr(number) if number < 0xE000 and not 0xD800 <= number else "\ufffd"
+    return chr(number) if number < 0xD800 else "\ufffd"

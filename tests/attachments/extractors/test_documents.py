@@ -103,6 +103,9 @@ def test_a_hidden_slide_is_kept_with_the_numbers_of_its_chart(text_of):
 
 
 def test_inserted_symbols_are_kept(text_of):
-    micro, tick = '<w:sym w:font="Symbol" w:char="F06D"/>', '<w:sym w:font="Wingdings" w:char="F0FC"/>'
+    micro, tick = (
+        '<w:sym w:font="Symbol" w:char="F06D"/>',
+        '<w:sym w:font="Wingdings" w:char="F0FC"/>',
+    )
     body = f"<w:p>{run('5 ')}<w:r>{micro}</w:r>{run('g ')}<w:r>{tick}</w:r></w:p>"
     assert text_of(docx(body)).strip() == "5 \u03bcg ✓"
