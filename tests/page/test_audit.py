@@ -32,7 +32,7 @@ def test_the_trajectory_shows_files_requests_usage_and_verify_and_forks(tab, pro
     tab.page.get_by_role("link", name="Trajectory").click()
     expect(tab.find("[data-type='user/message'] .badge")).to_have_text(["2 files"])
     expect(tab.find(".files .badge")).to_have_text(["Code tool", "As text"])
-    expect(tab.find(".files tbody")).to_contain_text("Sent directly: this type is not supported")
+    expect(tab.find(".files tbody")).to_contain_text("Ruled out “Sent directly”: this type")
     expect(tab.find(".turn")).to_have_count(2)
     expect(tab.find(".usage")).to_contain_text("40% of input was cached")
     tab.press("Verify")
@@ -67,3 +67,42 @@ def test_every_error_code_and_obstacle_has_words_in_both_languages(tab):
         terms = tab.page.evaluate(f"import('/page/words/{language}.js').then((m) => m.terms)")
         assert codes - set(terms["error"]) == set()
         assert set(get_args(Obstacle)) == set(terms["obstacle"])
+
+
+def test_a_withdrawal_leaves_later_requests_and_breaks_the_prefix(tab, provider):
+    tab.ask("Private words")
+    tab.ask("Read", {"a.txt": b"private file"})
+    tab.page.get_by_role("link", name="Trajectory").click()
+    tab.find(".files").get_by_role("button", name="Withdraw").click()
+    tab.page.keyboard.type("Wrong file")
+    tab.page.keyboard.press("Enter")
+    expect(tab.find("dialog")).to_have_count(0)
+    tab.find("[data-type='user/message']").first.click()
+    tab.find(".inspector").get_by_role("button", name="Withdraw").click()
+    tab.find("dialog").get_by_role("button", name="Withdraw").click()
+    expect(tab.find("[data-type='context/withdrawn']")).to_have_count(2)
+    tab.page.get_by_role("link", name="Chat").click()
+    expect(tab.find(".assistant")).to_have_count(2)
+    tab.ask("Again")
+    expect(tab.find(".note").first).to_contain_text("view was changed: Wrong file")
+    expect(tab.find(".shortfall")).to_have_text(
+        ["Withdrawn. The model no longer sees this message.", "a.txt · The model cannot read it"]
+    )
+    assert [body.lower().count(b"private") for body in provider.bodies] == [1, 2, 0]
+    tab.page.get_by_role("link", name="Trajectory").click()
+    expect(tab.find(".files tbody")).to_contain_text("it was withdrawn")
+    tab.find("[data-type='request/sent']").last.click()
+    expect(tab.find(".diff .badge")).to_have_text("Breaks the cached prefix")
+    expect(tab.find(".diff dl")).to_contain_text("context/withdrawn")
+    expect(tab.find(".diff del")).to_contain_text("Private words")
+
+
+def test_a_failed_verify_names_what_is_damaged(tab, home):
+    tab.ask("Keep", {"a.txt": b"words"})
+    digest = hashlib.sha256(b"words").hexdigest()
+    for path in [path for path in home.rglob(f"*{digest}*") if path.is_file()]:
+        path.unlink()
+    tab.page.get_by_role("link", name="Trajectory").click()
+    tab.press("Verify")
+    expect(tab.find(".verdict.error")).to_have_text("2 checks failed")
+    expect(tab.find(".faults li").first).to_contain_text(digest)

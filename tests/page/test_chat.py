@@ -121,3 +121,25 @@ def test_the_page_carries_on_after_the_host_restarts(tab, serve):
     serve(port=tab.host.url.rpartition(":")[2])
     tab.ask("After")
     expect(tab.find(".bubble")).to_have_text(["Before", "After"])
+
+
+def test_a_turn_that_nobody_runs_can_be_resumed(tab, store, provider):
+    session = store.session("left")
+    session.configure(model="m", base_url=provider.url)
+    session.say("Question")
+    tab.switch_to("left")
+    expect(tab.find(".stalled")).to_be_visible()
+    expect(tab.find(".stalled")).to_contain_text("This turn has not finished.")
+    tab.press("Resume")
+    expect(tab.find(".assistant")).to_have_text("ok")
+    expect(tab.find(".stalled")).to_have_count(0)
+    assert provider.messages[-1]["content"] == "Question"
+
+
+def test_the_docks_attachments_fit_at_phone_width(visit, gate):
+    tab = visit(viewport={"width": 375, "height": 620})
+    tab.send("Begin")
+    expect(tab.find(".streaming")).to_be_visible()
+    tab.attach({"a.png": picture(), "quarterly report, final.txt": b"b"})
+    tab.send("Next")
+    expect(tab.find(".dock li:has(.icon-close) .card")).to_be_in_viewport(ratio=0.99)

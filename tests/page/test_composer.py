@@ -1,8 +1,10 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.page.tab import size
-from tests.samples import picture
+from tests.samples import picture, staged
 
 
 def test_the_rail_keeps_order_and_sizes_and_the_chat_wraps_them_to_the_right(tab):
@@ -117,3 +119,33 @@ def test_the_menu_submits_nothing_and_a_refused_command_keeps_everything(tab):
     expect(tab.find(".rail .name")).to_have_text(["a.txt"])
     tab.ask("//compact")
     expect(tab.find(".bubble")).to_have_text("/compact")
+
+
+def test_removing_a_card_aborts_its_transfer_at_the_host(tab, home):
+    network = tab.page.context.new_cdp_session(tab.page)
+    network.send("Network.enable")
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 2**19}
+    network.send("Network.emulateNetworkConditions", slow)
+    tab.attach({"big.bin": bytes(2**24)})
+    tab.until(lambda: staged(home))
+    expect(tab.find(".rail small")).to_have_text(re.compile(r"BIN · 16.8 MB · [1-9]\d?%"))
+    tab.press("Remove big.bin")
+    tab.until(lambda: not staged(home))
+    assert [path for path in (home / "attachments").rglob("*") if path.is_file()] == []
+    assert tab.host.http.get("/api/sessions/s").json()["version"] == 1
+
+
+def test_files_whose_receipts_are_spent_are_uploaded_again(tab):
+    tab.attach({"a.txt": b"rain"})
+    expect(tab.find("[data-state=ready]")).to_have_count(1)
+    receipt = tab.host.http.get("/api/sessions/s/events").json()[-1]["event"]["receipt"]
+    tab.host.http.post("/api/sessions/s/messages", json={"text": "Other", "receipts": [receipt]})
+    expect(tab.find(".assistant")).to_have_text("ok")
+    tab.send("Mine")
+    expect(tab.find(".notice strong")).to_contain_text("are being uploaded again")
+    expect(tab.input).to_have_value("Mine")
+    tab.input.press("Enter")
+    expect(tab.find(".assistant")).to_have_text(["ok", "ok"])
+    expect(tab.find(".bubble")).to_have_text(["Other", "Mine"])
+    expect(tab.find(".user .name")).to_have_text(["a.txt", "a.txt"])
+    expect(tab.find(".notice, .rail li")).to_have_count(0)

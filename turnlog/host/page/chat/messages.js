@@ -16,6 +16,9 @@ import { progressOfCalls, toolCall } from "./calls.js";
 /** @param {...Child} content */
 const note = (...content) => element("p", { class: "note" }, content);
 
+/** Under a message that the model does not see in full. @param {string} words */
+const caveat = (words) => element("p", { class: "shortfall" }, words);
+
 /** @type {Record<string, (event: any) => Element>} */
 const NOTES = {
   "command/ran": ({ line, answer }) => note(element("code", {}, line), answer),
@@ -47,15 +50,22 @@ function assistantMessage(text) {
 export function messageRows(session) {
   const progress = progressOfCalls(session.entries);
   const lacking = session.standing.readings.filter(shortfall);
+  const withdrawn = new Set(
+    session.entries.flatMap(({ type, event }) =>
+      type === "context/withdrawn" ? (event.messages ?? []) : [],
+    ),
+  );
 
   /** @param {Entry} entry @returns {Generator<Row>} */
   function* rows({ version, type, event }) {
     const blocks = event.blocks ?? [];
     if (type === "user/message") {
       yield [`${version}`, () => userMessage(session, textOf(blocks), attachmentsOf(blocks))];
+      if (withdrawn.has(version))
+        yield [`${version} withdrawn`, () => caveat(t("withdrawnMessage"))];
       for (const reading of lacking.filter(({ place }) => place[0] === version)) {
         const words = shortfall(reading);
-        yield [`${reading.place} ${words}`, () => element("p", { class: "shortfall" }, words)];
+        yield [`${reading.place} ${words}`, () => caveat(words)];
       }
     } else if (type === "assistant/message") {
       const text = textOf(blocks);

@@ -18,12 +18,11 @@ export function withdrawButton(session, title, what) {
       await session.post("withdrawals", { ...what, reason: reason.value.trim() || undefined });
       dialog.close();
     };
-    const actions = element(
-      "div",
-      { class: "actions" },
-      reason,
-      button(t("withdraw"), withdraw, "button primary"),
-    );
+    const confirm = button(t("withdraw"), withdraw, "button primary");
+    reason.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.isComposing) confirm.click();
+    };
+    const actions = element("div", { class: "actions" }, reason, confirm);
     const dialog = openDialog(
       title,
       "question",
