@@ -138,7 +138,7 @@ class Session:
         admission.refuse_if_child(self.journal)
         with self._objects.pinned():
             block = file if isinstance(file, Attachment) else self.attach(file, name)
-            stored_files.check_attachments(self._objects, UserMessage.of(block))
+            self._check_stored(block)
             return receipts.issue(self.journal, block)
 
     def compose(self, text: str, attach: Iterable[Attachable] = ()) -> UserMessage:
@@ -238,14 +238,14 @@ class Session:
 
     def path(self, attachment: Attachment) -> Path:
         """A read-only file that has the attachment's name and content."""
-        stored_files.check_attachments(self._objects, UserMessage.of(attachment))
+        self._check_stored(attachment)
         return self._objects.link(attachment.attachment_id, attachment.name)
 
     def text(self, attachment: Attachment, limit: int | None = None) -> "Text":
         """An attachment's text, or at least `limit` bytes of it. Raises ExtractionError."""
         from turnlog.session.deriving import text_of
 
-        stored_files.check_attachments(self._objects, UserMessage.of(attachment))
+        self._check_stored(attachment)
         return text_of(self.journal, attachment, limit)
 
     def snapshot(self) -> None:
@@ -271,6 +271,9 @@ class Session:
                     [admit(sent, bodies.digest(body), *plan.pieces)]
                 ):
                     return request
+
+    def _check_stored(self, attachment: Attachment) -> None:
+        stored_files.check_attachments(self._objects, UserMessage.of(attachment))
 
     def _read_object(self, object_id: str) -> bytes:
         try:
