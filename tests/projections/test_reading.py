@@ -52,6 +52,14 @@ def test_text_is_derived_late_and_once_for_all_who_ask(home, store, extractions)
     assert len(extractions) == 1
 
 
+def test_a_workbook_is_not_parsed_when_code_is_loaded(store, session, extractions):
+    session.configure(tools=(SEARCH, CODE))
+    session.say("", [store.attach(workbook(), "a.xlsx")])
+    session.log_request()
+    assert readers(session) == ["code"]
+    assert extractions == []
+
+
 def test_a_lasting_failure_is_cached_and_an_outage_is_not(store, session, extractions, monkeypatch):
     def outage(*_):
         raise extractors.ExtractionError("outage", "the worker was killed")
