@@ -10,13 +10,15 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
 from turnlog import disk
 from turnlog.attachments.names import FILES, ROOT, file_path
+from turnlog.attachments.pins import Pins
 from turnlog.errors import DamageError
 
 CHUNK_BYTES = 4 * 2**20
@@ -32,8 +34,22 @@ class Staged(Struct, frozen=True):
     size: int
 
 
+class Stored(Struct, frozen=True):
+    id: str
+    size: int
+    published: float
+    """When these bytes last came in, in seconds since 1970."""
+
+
+class Contents(Protocol):
+    """Objects to read, from a store or from a bundle."""
+
+    def chunks(self, object_id: str) -> Iterator[bytes]: ...
+
+
 class Objects:
     def __init__(self, home: Path) -> None:
+        self.pins = Pins(home / "locks")
         self._home = home
         self._root = home / ROOT
 
@@ -41,23 +57,14 @@ class Objects:
         digest = object_id.removeprefix("sha256:")
         return self._root / "file-objects" / digest[:2] / digest
 
-    def pinned(self) -> AbstractContextManager[None]:
-        """While any writer holds this, no object is removed. Whatever removes them must wait."""
-        return disk.locked(self._home / "locks" / "objects", shared=True)
-
     @contextmanager
     def stage(self, chunks: Iterable[bytes]) -> Iterator[Staged]:
         """Write the chunks to a private file, which is gone afterwards unless published."""
         self.sweep()
         with self.scratch_file() as path:
-            digest, size = hashlib.sha256(), 0
-            hashing: Future[None] | None = None
-            with disk.writing(self._root), path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
-                for chunk in chunks:
-                    if hashing:
-                        hashing.result()
-                    hashing = hasher.submit(digest.update, chunk)
-                    size += file.write(chunk)
+            digest = hashlib.sha256()
+            with disk.writing(self._root), path.open("wb") as file:
+                size = sum(map(file.write, _hashing(chunks, digest)))
                 file.flush()
                 os.fsync(file.fileno())
             yield Staged(path, f"sha256:{digest.hexdigest()}", size)
@@ -78,22 +85,38 @@ class Objects:
     def publish(self, staged: Staged) -> None:
         """Make staged bytes a durable object. They replace a damaged copy of themselves."""
         path = self.path(staged.id)
-        with disk.writing(self._root):
+        with self.pins.pinned(), disk.writing(self._root):
             disk.make_folder(path.parent)
             if not (path.exists() and filecmp.cmp(staged.path, path, shallow=False)):
                 staged.path.chmod(0o400)
                 staged.path.replace(path)
                 shutil.rmtree(self._home / file_path(staged.id, ""), ignore_errors=True)
-            disk.sync_folder(path.parent)
+            os.utime(path)
+            disk.sync(path.parent)
+
+    def stored(self) -> Iterator[Stored]:
+        for path in self._root.glob("file-objects/*/*"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                yield Stored(f"sha256:{path.name}", status.st_size, status.st_mtime)
+
+    def remove(self, object_id: str) -> None:
+        """Hold the pins exclusively, and know that no event refers to it."""
+        self.unlink(object_id)
+        self._remove(self.path(object_id))
+
+    def unlink(self, object_id: str) -> None:
+        """Forget the names that an object has had. Those still in use are linked again."""
+        self._remove(self._home / file_path(object_id, ""))
 
     def link(self, object_id: str, name: str) -> Path:
         """The read-only path at which models see an object under this name, made on demand."""
         source, link = self.path(object_id), self._home / file_path(object_id, name)
         if link.exists():
             return link
-        if not source.exists():
-            raise _missing(object_id)
-        with disk.writing(self._root):
+        with self.pins.pinned(), disk.writing(self._root):
+            if not source.exists():
+                raise _missing(object_id)
             link.parent.mkdir(parents=True, exist_ok=True)
             try:
                 link.hardlink_to(source)
@@ -126,21 +149,16 @@ class Objects:
 
     def read(self, object_id: str) -> bytes:
         """An object's bytes, checked against its id."""
-        return b"".join(self.chunks(object_id))
+        return read(self, object_id)
 
     def chunks(self, object_id: str) -> Iterator[bytes]:
         """An object's bytes in bounded chunks. Raises at the end if they do not match its id."""
-        digest = hashlib.sha256()
         try:
-            for chunk in file_chunks(self.path(object_id)):
-                digest.update(chunk)
-                yield chunk
+            yield from checked(object_id, file_chunks(self.path(object_id)), _REMEDY)
         except FileNotFoundError:
             raise _missing(object_id) from None
         except OSError as error:
             raise DamageError("object", f"{object_id} is unreadable: {error.strerror}") from error
-        if object_id != f"sha256:{digest.hexdigest()}":
-            raise DamageError("object", f"{object_id} does not match its digest. {_REMEDY}")
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -156,14 +174,48 @@ class Objects:
             Path(name).unlink(missing_ok=True)
             os.close(descriptor)
 
-    def sweep(self) -> None:
-        """Remove the scratch files of processes that were killed. A live one holds a lock."""
+    def sweep(self, *, dry_run: bool = False) -> list[int]:
+        """Remove the scratch files of processes that were killed, and give their sizes."""
+        sizes = []
         for path in (self._root / "staging").glob("*"):
-            # An empty one may be so new that it is not yet locked.
+            # A live one holds a lock. An empty one may be so new that it is not yet locked.
             with suppress(OSError), path.open("rb") as file:
-                if path.stat().st_size:
+                if size := path.stat().st_size:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    path.unlink()
+                    if not dry_run:
+                        path.unlink()
+                    sizes.append(size)
+        return sizes
+
+    def _remove(self, path: Path) -> None:
+        with disk.writing(self._root):
+            disk.remove(path)
+            with suppress(OSError):  # Even its folder tells two digits of the digest.
+                path.parent.rmdir()
+
+
+def read(objects: Contents, object_id: str) -> bytes:
+    return b"".join(objects.chunks(object_id))
+
+
+def checked(object_id: str, chunks: Iterable[bytes], remedy: str = "") -> Iterator[bytes]:
+    yield from _hashing(chunks, digest := hashlib.sha256())
+    if object_id != f"sha256:{digest.hexdigest()}":
+        raise DamageError("object", f"{object_id} does not match its digest. {remedy}".rstrip())
+
+
+def _hashing(chunks: Iterable[bytes], digest: "hashlib._Hash") -> Iterator[bytes]:
+    """A large chunk is hashed while the caller uses it and the next is read."""
+    hashing: Future[None] | None = None
+    with ThreadPoolExecutor(1) as hasher:
+        for chunk in chunks:
+            if hashing:
+                hashing.result()
+            if len(chunk) < CHUNK_BYTES // 4:
+                digest.update(chunk)
+            else:
+                hashing = hasher.submit(digest.update, chunk)
+            yield chunk
 
 
 def file_chunks(path: Path) -> Iterator[bytes]:

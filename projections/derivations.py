@@ -9,6 +9,8 @@ from turnlog.sessions.events import FileDerived
 from turnlog.sessions.log import Log
 from turnlog.sessions.records import Record
 
+PLACE = b"place/derived"
+
 
 def cached(log: Log, index: Index, attachment_id: str) -> list[FileDerived]:
     wanted = f"derived/{attachment_id}/".encode()

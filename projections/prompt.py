@@ -106,7 +106,7 @@ class Prompt(Struct):
 
     def _count_pieces(self, request: RequestSent, record: Record) -> None:
         stored = len(record.parts) - FIRST_PIECE_PART
-        if request.renderer == self.wire.renderer:
+        if request.renderer == self.wire.renderer and record.version > self.view.blind_until:
             plan = self.plan()
             if plan.recipe == request.recipe and len(plan.pieces) == stored:
                 self.head_piece, self.tail_piece = plan.head, plan.tail
@@ -120,7 +120,8 @@ class Prompt(Struct):
         Only the longest stretches are reused, as every later recipe must list each of them.
         """
         window = reread(self.view.window, record.version - 1)
-        pieces = [piece for earlier in window for piece in earlier.parts[FIRST_PIECE_PART:]]
+        requests = (earlier for earlier in window if isinstance(earlier.event, RequestSent))
+        pieces = [piece for request in requests for piece in request.parts[FIRST_PIECE_PART:]]
         numbers: dict[int | bytes | None, int]
         numbers = {piece: n for n, piece in enumerate(pieces, self.next_piece - len(pieces))}
         unsent = self.history.unsent

@@ -74,7 +74,7 @@ unpack_piece = msgspec.msgpack.Decoder(Piece).decode
 
 def piece(fragment: Fragment, record: Record | None, sources: list[int]) -> bytes:
     """Pack a fragment, with slices of `record` in place of the text that it holds."""
-    payload, version = (record.part(0), record.version) if record else (b"", 0)
+    payload, version = (record.parts[0] or b"", record.version) if record else (b"", 0)
     segments: list[bytes | Slice | Embed] = []
     searched = 0
     for item in fragment:

@@ -1,10 +1,11 @@
 """Snapshots of a session's folds, so that resuming costs what is new.
 
 Each names the event that it was taken at, and is used only if the history includes that very
-event. Rendered history is saved in blocks, once, and forks share their parent's.
+event, and no erasure since. Rendered history is saved in blocks, once, and forks share their
+parent's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from hashlib import sha256
 from itertools import groupby
 from typing import Any, TypeVar
@@ -53,12 +54,12 @@ class Snapshots:
         return Standing(), None
 
     def save_standing(self, standing: Standing, position: Position) -> None:
-        self._index.put({self._key(b"standing/"): _pack(_SavedStanding(position, standing))})
+        self._save({self._key(b"standing/"): _pack(_SavedStanding(position, standing))}, position)
 
     def bodies(self, upto: int) -> Bodies:
         for value in self._candidates(b"prompt/"):
             saved = _unpack(value, _SavedPrompt)
-            if saved and saved.position.version <= upto and self._history.includes(saved.position):
+            if saved and saved.position.version <= upto and self._stands(saved.position):
                 blocks = self._blocks(saved.blocks)
                 if len(blocks) == len(saved.blocks):
                     return Bodies(saved.prompt, blocks)
@@ -72,7 +73,15 @@ class Snapshots:
         wanted = self._index.missing(keys) | {block.key for block in new}
         entries = {block.key: _pack(block.chunks) for block in bodies.blocks if block.key in wanted}
         saved = _SavedPrompt(position, bodies.prompt, keys)
-        self._index.put({**entries, self._key(b"prompt/"): _pack(saved)})
+        self._save({**entries, self._key(b"prompt/"): _pack(saved)}, position)
+
+    def _stands(self, position: Position) -> bool:
+        return self._history.includes(position) and not self._history.losses(position.version)
+
+    def _save(self, entries: dict[bytes, bytes], position: Position) -> None:
+        generation = self._index.generation()
+        if not self._history.losses(position.version):
+            self._index.put(entries, generation)
 
     def _blocks(self, keys: list[bytes]) -> list[Block]:
         values = [_unpack(value, list[bytes | Embed]) for value in self._index.get(*keys)]
@@ -85,6 +94,16 @@ class Snapshots:
         """The session's own snapshot, then those of its ancestors."""
         for stream in [self._history.stream, *(f.stream for f in reversed(self._history.forks))]:
             yield from self._index.get(self._key(kind, stream))
+
+
+def keys_in_use(index: Index, dropped: Container[str]) -> set[bytes]:
+    """The keys of this release's snapshots and of their blocks, but for some streams'."""
+    keys = set()
+    for key, value in index.scan(_PREFIX).items():
+        if key.rpartition(b"/")[2].decode() not in dropped:
+            saved = _unpack(value, _SavedPrompt) if key.startswith(_PREFIX + b"prompt/") else None
+            keys |= {key, *(saved.blocks if saved else ())}
+    return keys
 
 
 def _block(chunks: list[Chunk]) -> Block:

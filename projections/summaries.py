@@ -65,7 +65,7 @@ def choose_cut(
         elif asked is None:
             asked = len(records)
         records += [record] if isinstance(record.event, Message) else ()
-    before = [0, *accumulate(len(record.part(0)) for record in records)]
+    before = [0, *accumulate(len(record.payload) for record in records)]
     candidates = records if asked is None else records[: asked + 1]
     starts = [i for i, record in enumerate(candidates) if not isinstance(record.event, ToolResult)]
     if not starts:

@@ -19,14 +19,16 @@ class Entry(Struct, frozen=True):
     """The number of the attempt that this event is, or answers."""
     event: Event
     """`Opaque` if this release does not know the type."""
+    erased: bool = False
+    """Some or all of it was erased. `event` is what is left."""
 
 
 def transcript(records: Iterable[Record]) -> Iterator[Entry]:
     for record in records:
-        record.part(0)
-        yield Entry(
-            record.version, time_of(record), record.type, record.header.request, record.event
-        )
+        if not (erased := bool(record.erased_by)):
+            record.part(0)
+        request = record.header.request
+        yield Entry(record.version, time_of(record), record.type, request, record.event, erased)
 
 
 def time_of(record: Record) -> datetime:

@@ -1,11 +1,12 @@
 """The model's view: which messages it is sent.
 
 The view only grows, until some event breaks it: new terms of reading, another provider, a
-withdrawal or a compaction. Then it starts again, so that no file is ever in a request twice and no
-reasoning follows a prefix that has changed.
+withdrawal, a compaction or an erasure. Then it starts again, so that no file is ever in a request
+twice and no reasoning follows a prefix that has changed.
 
 A message with files cannot be shown until their readers are decided. So the view stalls at such a
-message, and when the decision arrives it rereads what it passed over.
+message, and when the decision arrives it rereads what it passed over. From an event that was
+erased, up to the erasure, what the model saw can no longer be told, and the view is blind.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,7 @@ from turnlog.projections.seen import (
     told,
 )
 from turnlog.projections.wire import WIRES
+from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import Attachment, ImageBlock, ProviderBlock, TextBlock
 from turnlog.sessions.events import (
     AssistantMessage,
@@ -64,6 +66,7 @@ class View(Struct):
     since: int = 0
     """The version at which the view last started again. What was seen before then is void."""
     stalled_after: int | None = None
+    blind_until: int = 0
     summary: int | None = None
     provider_since: int = 0
     reasoning_since: int = 0
@@ -94,9 +97,11 @@ class View(Struct):
     def apply(self, record: Record, reread: Reread) -> Iterable[Seen]:
         """What this event adds to the view."""
         self.files.apply(record)
+        if record.stand_in and record.header.affects_request:
+            self.blind_until = max(self.blind_until, record.erased_by)
         match event := record.event:
             case Message():
-                self.message_bytes += len(record.part(0))
+                self.message_bytes += len(record.payload)
                 if isinstance(event, AssistantMessage) and event.finish != "failed":
                     self.answered = record.version
                     if event.usage:
@@ -120,14 +125,19 @@ class View(Struct):
                     for r in reread(event.upto, record.version - 1)
                     if isinstance(r.event, Message)
                 )
-                self.message_bytes = sum(len(r.part(0)) for r in [record, *kept])
+                self.message_bytes = sum(len(r.payload) for r in [record, *kept])
                 self._start_again(record.version)
-            case Opaque() if record.header.affects_request:
+            case Erased():
+                self.reasoning_since = record.version
+                self._start_again(record.version)
+            case Opaque() if record.header.affects_request and not record.stand_in:
                 record.part(0)
                 raise NewerFormatError(
                     f"event {record.version} is a {record.type!r}, which shapes the request and "
                     "which this release does not know. Upgrade turnlog."
                 )
+        if record.version < self.blind_until:
+            return ()
         if self.stalled_after is None:
             if self.files.due:
                 self.stalled_after = record.version - 1
@@ -154,7 +164,7 @@ class View(Struct):
             if new_model and self.files.lift_refusals():
                 broken = True
         self.terms, self.provider, self.model = terms, settings.provider, settings.model
-        self.instructions, self.settings_bytes = instructions, len(record.part(0))
+        self.instructions, self.settings_bytes = instructions, len(record.payload)
         if broken:
             self._start_again(record.version)
 

@@ -8,7 +8,7 @@ docs/format.md gives the bytes.
 import os
 import struct
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -16,15 +16,18 @@ import msgspec
 import zstandard
 from msgspec import Meta, Struct
 
-from turnlog.errors import DamageError
+from turnlog.errors import DamageError, ErasedError
 from turnlog.sessions import payloads
 from turnlog.sessions.events import Event, Opaque
 
 NO_HASH = bytes(32)
 SALT_BYTES = 16
+HASH_END = 35
+"""A stored event begins with its hash, which ends at this byte."""
 
 _DROPPED, _PLAIN, _ZSTD = b"\0", b"\1", b"\2"
 _SMALLEST_COMPRESSED = 200
+_BEFORE_HASH = b"\x93\xc4\x20"  # In MessagePack, an array of three that starts with 32 bytes.
 
 
 class Position(Struct, frozen=True, array_like=True):
@@ -65,13 +68,23 @@ class Record(Struct, frozen=True, gc=False):
     parts: Sequence[bytes | None]
     """None where one was dropped."""
     salts: Sequence[bytes]
+    erased_by: int = 0
+    """The version of the latest event that accounts for its dropped parts, if all are named."""
+    stand_in: bytes | None = None
+    """What an erasure left of the payload. `event` is then read from this."""
 
     @property
     def position(self) -> Position:
         return Position(self.stream, self.version, self.hash)
 
+    @property
+    def payload(self) -> bytes:
+        return self.stand_in or self.part(0)
+
     def part(self, index: int) -> bytes:
         if index >= len(self.parts) or (part := self.parts[index]) is None:
+            if self.erased_by:
+                raise ErasedError(f"event {self.version} was erased, by event {self.erased_by}")
             what = f"part {index}" if index else "the payload"
             raise DamageError("payload", f"{what} is gone, and no erasure names it", self.version)
         return part
@@ -164,16 +177,44 @@ def unseal(stream: str, version: int, event_type: str, state: bytes, previous: b
 
 def stored_hash(version: int, state: bytes) -> bytes:
     """The hash that a stored event claims, unchecked."""
+    if type(state) is not bytes or len(state) < HASH_END or not state.startswith(_BEFORE_HASH):
+        raise _unreadable(version, ValueError("it does not begin with a hash"))
+    return state[len(_BEFORE_HASH) : HASH_END]
+
+
+def stored_header(version: int, state: bytes) -> Header:
+    """Unchecked."""
     try:
-        return _unpack_state(state).hash
+        return _unpack_header(_unpack_state(state).header)
     except _UNREADABLE as error:
         raise _unreadable(version, error) from error
 
 
-def without_part(state: bytes, index: int) -> bytes:
-    """The same stored event, with one part and its salt replaced by their commitment."""
-    stored = _unpack_state(state)
-    stored.parts[index] = _DROPPED + _open_part(stored.parts[index])[2]
+def stored_key(state: bytes, otherwise: bytes | None = None) -> bytes | None:
+    """The key in a stored event's header, if that can be read."""
+    try:
+        return stored_header(0, state).key
+    except DamageError:
+        return otherwise
+
+
+def expanded_size(version: int, state: bytes) -> int:
+    """How many bytes a stored event's parts say they have. Reading them can take no more."""
+    try:
+        return sum(map(_stated_size, _unpack_state(state).parts))
+    except _UNREADABLE as error:
+        raise _unreadable(version, error) from error
+
+
+def without_parts(state: bytes, indexes: Container[int] | None = None) -> bytes:
+    """The same stored event, with some parts or all, and their salts, replaced by commitments."""
+    try:
+        stored = _unpack_state(state)
+        for index, part in enumerate(stored.parts):
+            if indexes is None or index in indexes:
+                stored.parts[index] = _DROPPED + _open_part(part)[2]
+    except _UNREADABLE:  # It proves nothing any more, but may still hold someone's text.
+        return state[:HASH_END]
     return _pack(stored)
 
 
@@ -190,14 +231,19 @@ def _open_part(stored: bytes) -> tuple[bytes | None, bytes, bytes]:
     """The part, its salt and their commitment."""
     form, salt, part = stored[:1], stored[1 : 1 + SALT_BYTES], stored[1 + SALT_BYTES :]
     if form == _ZSTD:
-        if zstandard.frame_content_size(part) > payloads.MAX_PAYLOAD_BYTES:
-            raise ValueError("a part is larger than any that we write")
+        if not 0 < zstandard.frame_content_size(part) <= payloads.MAX_PAYLOAD_BYTES:
+            raise ValueError("a part states no size, or a larger one than any that we write")
         part = _zstd.decompress(part, allow_extra_data=False)
     elif form == _DROPPED and len(stored) == 33:
         return None, b"", stored[1:]
     elif form != _PLAIN:
         raise ValueError("a part has an unknown form")
     return part, salt, sha256(salt + part).digest()
+
+
+def _stated_size(stored: bytes) -> int:
+    content = stored[1 + SALT_BYTES :]
+    return max(zstandard.frame_content_size(content), 0) if stored[:1] == _ZSTD else len(content)
 
 
 def _hash(

@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.errors import DamageError, InvalidEventError, NewerFormatError
+from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.control_events import ApprovalAsked, ApprovalDecided
 from turnlog.sessions.events import (
     EVENT_TYPES,
@@ -50,6 +51,7 @@ _Types = tuple[type[Event], ...]
 # A fork may start anywhere.
 _ANY_TIME: _Types = (
     SessionStarted,
+    Erased,
     Opaque,
     *(event for event in EVENT_TYPES.values() if event.aside),
 )
@@ -167,6 +169,9 @@ def advance(now: Standing, event: Event) -> Step:
             after = replace(now, version=version, waiting=False, in_turn=now.owes_reply)
         case SessionStarted() if event.depth:  # The request in flight is its parent's.
             after = replace(now, version=version, waiting=False, in_turn=False, owes_reply=False)
+        case Erased():
+            calls = tuple([_voided(c) if c.link[0] in event.replaced else c for c in now.calls])
+            after = replace(now, version=version, calls=calls)
         case Settings():
             _check_settings(event)
             after = replace(now, version=version, settings=version)
@@ -177,11 +182,12 @@ def advance(now: Standing, event: Event) -> Step:
 
 def follow(now: Standing, record: Record) -> Standing:
     """`advance` for an event that is already stored, where a broken rule means damage."""
-    record.part(0)
-    if type(record.event) is Opaque and record.type in EVENT_TYPES:
-        raise NewerFormatError(
-            f"event {record.version} is a {record.type} from a later release. Upgrade turnlog."
-        )
+    if type(record.event) is Opaque and record.stand_in is None:
+        record.part(0)
+        if record.type in EVENT_TYPES:
+            raise NewerFormatError(
+                f"event {record.version} is a {record.type} from a later release. Upgrade turnlog."
+            )
     try:
         after, request, call = advance(now, record.event)
     except InvalidEventError as error:
@@ -239,6 +245,11 @@ def _moved_on(call: OpenCall, event: ToolStarted | ApprovalAsked | ApprovalDecid
             return replace(call, approval="allowed" if allowed else "denied", denial=reason)
     state = call.approval or "not asked for"
     raise InvalidEventError(f"{event.type} cannot come next: approval of {call.id!r} is {state}")
+
+
+def _voided(call: OpenCall) -> OpenCall:
+    """A call must not run with what erasure has left of its arguments."""
+    return call if call.started else replace(call, approval="denied", denial="It was erased.")
 
 
 def _open_call(now: Standing, call_id: str) -> OpenCall:

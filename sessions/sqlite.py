@@ -1,9 +1,4 @@
-"""eventsourcing's SQLite recorder, with what a session log needs on top.
-
-We add: a format version, creation that is safe from many processes at once, a check that an
-append follows its stream's head, batches in which a conflict fails only its own append, a unique
-idempotency key, and `erase_payload`.
-"""
+"""The log in a SQLite file, which the processes of one machine share."""
 
 import os
 import sqlite3
@@ -14,7 +9,7 @@ from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from eventsourcing.persistence import PersistenceError
+from eventsourcing.persistence import ApplicationRecorder, PersistenceError
 from eventsourcing.sqlite import (
     SQLiteApplicationRecorder,
     SQLiteConnection,
@@ -24,12 +19,19 @@ from eventsourcing.sqlite import (
 )
 
 from turnlog import disk
-from turnlog.errors import DamageError, NewerFormatError, StorageError, TurnlogError
+from turnlog.errors import DamageError, StorageError, TurnlogError
 from turnlog.release import __version__
-from turnlog.sessions.records import Row, without_part
+from turnlog.sessions.recorder import (
+    FORMAT,
+    INSERT,
+    IS_AUDIT,
+    LOCK_TIMEOUT_SECONDS,
+    Recorder,
+    Rewrite,
+)
+from turnlog.sessions.records import Row
 
-FORMAT = 1
-LOCK_TIMEOUT_SECONDS = 60
+FILE = "log.sqlite3"
 
 _ROWS_PER_STATEMENT = 128
 _SCHEMA = [
@@ -44,13 +46,13 @@ _SCHEMA = [
         state BLOB NOT NULL,
         UNIQUE (originator_id, originator_version))""",
     "CREATE UNIQUE INDEX event_keys ON events (originator_id, key) WHERE key IS NOT NULL",
+    f"CREATE INDEX audits ON events (originator_id, topic, originator_version) WHERE {IS_AUDIT}",
     """CREATE TRIGGER no_gaps BEFORE INSERT ON events
     WHEN NEW.topic NOT IN ('store/created', 'session/started') AND NOT EXISTS (
         SELECT 1 FROM events WHERE originator_id = NEW.originator_id
         AND originator_version = NEW.originator_version - 1)
     BEGIN SELECT RAISE(ABORT, 'the version before this one does not exist'); END""",
 ]
-_INSERT = "INSERT INTO events (originator_id, originator_version, topic, state, key) VALUES "
 
 
 class _Pool(SQLiteConnectionPool):
@@ -77,7 +79,9 @@ class _Pool(SQLiteConnectionPool):
         return SQLiteConnection(connection, max_age=None)
 
 
-class Recorder(SQLiteApplicationRecorder):
+class SQLiteRecorder(Recorder):
+    ordinal = "rowid"
+
     def __init__(self, path: Path, first_row: Callable[[], Row]) -> None:
         """Open the database at `path`. A new one is created with `first_row()` in it."""
         self.path = path
@@ -86,9 +90,9 @@ class Recorder(SQLiteApplicationRecorder):
         self._idle = threading.Condition()
         self._writing = threading.Lock()
         uri = f"{path.as_uri()}?mode=rw"
-        datastore = SQLiteDatastore(uri, originator_id_type="text")
+        self._datastore = datastore = SQLiteDatastore(uri, originator_id_type="text")
         datastore.pool = _Pool(db_name=uri, pool_timeout=LOCK_TIMEOUT_SECONDS)
-        super().__init__(datastore, "events")
+        self._rows = SQLiteApplicationRecorder(datastore, "events")
         try:
             # Without the lock, processes that race to switch a new file to WAL fail at once.
             with disk.locked(path.parent / "locks" / "log"), self.use():
@@ -104,17 +108,16 @@ class Recorder(SQLiteApplicationRecorder):
         with self._writing, self._idle:
             self._closing = True
             self._idle.wait_for(lambda: not self._users)
-            self.datastore.close()
+            self._datastore.close()
 
     @contextmanager
-    def use(self) -> Iterator[None]:
-        """Wrap each use of the database in this. It reports failures as our own errors."""
+    def use(self) -> Iterator[ApplicationRecorder]:
         with self._idle:
             if self._closing:
                 raise StorageError("the store is closed")
             self._users += 1
         try:
-            yield
+            yield self._rows
         except (PersistenceError, sqlite3.Error) as error:
             raise self._explain(error) from error
         finally:
@@ -123,10 +126,6 @@ class Recorder(SQLiteApplicationRecorder):
                 self._idle.notify()
 
     def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
-        """Commit several appends together, each whole or not at all. Says which were accepted.
-
-        `sizes` gives the number of rows in each.
-        """
         with self._writing:
             try:
                 # The usual case is one statement, which is a transaction by itself.
@@ -139,74 +138,57 @@ class Recorder(SQLiteApplicationRecorder):
                 with self.use():
                     raise
 
-    def has(self, stream: str, version: int) -> bool:
-        """A quick look for news. It uses the writer's connection if no one is writing."""
-        sql = "SELECT 1 FROM events WHERE originator_id = ? AND originator_version >= ? LIMIT 1"
+    @contextmanager
+    def rewriting(self) -> Iterator[Rewrite]:
+        with self._writing, self.use(), self._writer.transaction(commit=True) as cursor:
+            cursor.execute("UPDATE format SET version = version WHERE 0")  # Takes the write lock.
+            yield Rewrite(cursor.executemany)
+
+    def scrub(self) -> None:
+        # secure_delete is not enough: a page that was rebalanced keeps old copies of moved rows.
+        with self._writing, self.use():
+            cursor = self._writer.cursor()
+            try:
+                cursor.execute("PRAGMA temp_store = FILE")
+                cursor.execute("VACUUM")
+            finally:
+                cursor.execute("PRAGMA temp_store = MEMORY")
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if cursor.fetchone()[0]:
+                raise StorageError(f"another program has kept a read of {self.path} open")
+        with disk.writing(self.path):  # Or power loss could bring the old journal back.
+            disk.sync(self.path.with_name(f"{self.path.name}-wal"))
+
+    def query(self, sql: str, *parameters: object) -> Any:
+        with self.use(), self._datastore.transaction(commit=False) as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchall()
+
+    def _glance(self, sql: str, *parameters: object) -> Any:
+        """It uses the writer's connection if no one is writing."""
         if not self._writing.acquire(blocking=False):
-            return bool(self._query(sql, stream, version))
+            return self.query(sql, *parameters)
         try:
             with self.use():
                 cursor = self._writer.cursor()
-                cursor.execute(sql, (stream, version))
-                return bool(cursor.fetchall())
+                cursor.execute(sql, parameters)
+                return cursor.fetchall()
         finally:
             self._writing.release()
-
-    def version_of_key(self, stream: str, key: bytes) -> int | None:
-        sql = "SELECT originator_version FROM events WHERE originator_id = ? AND key = ?"
-        rows = self._query(sql, stream, key)
-        return rows[0][0] if rows else None
-
-    def news(self, after: int) -> tuple[int, dict[str, set[str]]]:
-        """The last ordinal, and the types of each stream's events since the ordinal `after`."""
-        sql = (
-            "SELECT rowid, originator_id, topic FROM events WHERE rowid > ? ORDER BY 1 LIMIT 20000"
-        )
-        rows, news = self._query(sql, after), dict[str, set[str]]()
-        for _, stream, event_type in rows:
-            news.setdefault(stream, set()).add(event_type)
-        return rows[-1][0] if rows else after, news
-
-    def census(self) -> tuple[dict[str, int], int]:
-        """How many events each stream has, and the last ordinal, as of one moment."""
-        rows = self._query("SELECT originator_id, COUNT(*), MAX(rowid) FROM events GROUP BY 1")
-        return {row[0]: row[1] for row in rows}, max((row[2] for row in rows), default=0)
-
-    def erase_payload(self, stream: str, version: int, part: int = 0) -> None:
-        """Drop one part of an event, and its salt. This is the one permitted rewrite."""
-        where = "WHERE originator_id = ? AND originator_version = ?"
-        with self.use(), self.datastore.transaction(commit=True) as cursor:
-            # Writing first takes the write lock, which a transaction that has read may not get.
-            cursor.execute(f"UPDATE events SET key = key {where}", (stream, version))
-            cursor.execute(f"SELECT state FROM events {where}", (stream, version))
-            state = without_part(cursor.fetchone()[0], part)
-            cursor.execute(f"UPDATE events SET state = ? {where}", (state, stream, version))
-        with self.use(), self.datastore.get_connection(commit=True) as connection:
-            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _open(self, first_row: Callable[[], Row]) -> None:
         if not self.path.exists():
             with disk.writing(self.path):
                 # SQLite gives its side files the mode of this one.
                 os.close(os.open(self.path, os.O_CREAT, 0o600))
-                disk.sync_folder(self.path.parent)
-        if not self._query("SELECT 1 FROM sqlite_master"):
-            with self.datastore.transaction(commit=True) as cursor:
+                disk.sync(self.path.parent)
+        if not self.query("SELECT 1 FROM sqlite_master"):
+            with self._datastore.transaction(commit=True) as cursor:
                 for statement in _SCHEMA:
                     cursor.execute(statement)
                 cursor.execute("INSERT INTO format VALUES (?, ?)", (FORMAT, __version__))
                 _try_insert(cursor, [first_row()])
-        for version, release in self._query("SELECT version, release FROM format"):
-            if version != FORMAT:
-                raise NewerFormatError(
-                    f"{self.path.parent} has format {version}, written by turnlog {release}. This "
-                    f"is turnlog {__version__}, which reads format {FORMAT}. Upgrade turnlog."
-                )
-
-    def _query(self, sql: str, *parameters: object) -> Any:
-        with self.use(), self.datastore.transaction(commit=False) as cursor:
-            cursor.execute(sql, parameters)
-            return cursor.fetchall()
+        self._check_format(self.path.parent)
 
     def _explain(self, error: Exception) -> TurnlogError:
         cause = error if isinstance(error, sqlite3.Error) else error.__cause__
@@ -237,7 +219,7 @@ def _try_insert(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
     """One statement, which SQLite undoes if a row conflicts."""
     values = [*chain.from_iterable(rows)]
     try:
-        cursor.execute(_INSERT + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
+        cursor.execute(INSERT + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
     except sqlite3.IntegrityError:
         return False
     return True

@@ -1,9 +1,12 @@
 """Files and databases that several test modules make or look into."""
 
+import base64
+import hashlib
 import io
+import re
 import sqlite3
 import zipfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 import msgpack
 import openpyxl
@@ -101,3 +104,28 @@ def parquet():
 def logged(session, event_type):
     session.refresh()
     return [entry.event for entry in session.transcript() if entry.type == event_type]
+
+
+def traces(home, *contents):
+    """The files of a home that hold any of these, in a name, compressed, in base64 or hashed."""
+    needles = set()
+    for content in contents:
+        digest = hashlib.sha256(content)
+        needles |= {content, digest.digest(), digest.hexdigest().encode()}
+        # Base64 spells it in three ways, by where it starts.
+        needles |= {base64.b64encode(b"..."[:n] + content)[4:-4] for n in range(3)}
+    found = []
+    for path in home.rglob("*"):
+        data = path.read_bytes() if path.is_file() else b""
+        seen = [str(path.relative_to(home)).encode(), data, *_frames(data)]
+        if path.name == "log.sqlite3":
+            seen += [text for (s,) in sql(home, "SELECT state FROM events") for text in _frames(s)]
+        if any(needle in text for needle in needles for text in seen):
+            found.append(str(path.relative_to(home)))
+    return found
+
+
+def _frames(data):
+    for start in re.finditer(rb"\x28\xb5\x2f\xfd", data):
+        with suppress(zstandard.ZstdError):
+            yield zstandard.ZstdDecompressor().decompressobj().decompress(data[start.start() :])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from turnlog.errors import TurnlogError as TurnlogError
     from turnlog.host.server import serve as serve
     from turnlog.projections.recipes import Request as Request
+    from turnlog.replay.bundle_audit import verify_bundle as verify_bundle
     from turnlog.runtime.agent import Agent as Agent
     from turnlog.runtime.code import code as code
     from turnlog.runtime.commands.registry import Answer as Answer
@@ -50,6 +51,7 @@ _MODULES = {
     "errors": "ToolError TurnlogError",
     "host.server": "serve",
     "projections.recipes": "Request",
+    "replay.bundle_audit": "verify_bundle",
     "runtime.agent": "Agent",
     "runtime.code": "code",
     "runtime.commands.registry": "Answer Command Invocation",

@@ -3,11 +3,16 @@
 import errno
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from turnlog.errors import DiskFullError, StorageError
+
+RESERVE_BYTES = 256 * 2**20
+"""Or a tenth of a small disk."""
 
 
 def make_folder(path: Path) -> None:
@@ -15,11 +20,11 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(path.parent)
+        sync(path.parent)
 
 
-def sync_folder(path: Path) -> None:
-    """A new name survives power loss only once its folder is synced."""
+def sync(path: Path) -> None:
+    """Of a file or a folder. A new name survives power loss only once its folder is synced."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -27,14 +32,43 @@ def sync_folder(path: Path) -> None:
         os.close(descriptor)
 
 
+def remove(path: Path) -> None:
+    """Remove a file or a whole folder, if it is there, so that power loss cannot bring it back."""
+    with suppress(FileNotFoundError):
+        (shutil.rmtree if path.is_dir() else os.unlink)(path)
+        sync(path.parent)
+
+
 @contextmanager
-def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
-    """Hold a lock between threads and processes. The system frees it if its holder dies."""
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A private file that becomes `path` durably if all goes well, and is otherwise gone."""
+    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+    try:
+        with writing(path):
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+            sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Hold a lock between threads and processes. The system frees it if its holder dies.
+
+    Raises BlockingIOError if it would have to wait, and may not.
+    """
     with writing(path):
         make_folder(path.parent)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        fcntl.flock(
+            descriptor,
+            (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB),
+        )
         yield
     finally:
         os.close(descriptor)
@@ -49,6 +83,13 @@ def writing(path: Path) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise disk_full(path) from error
         raise StorageError(f"cannot write to {path}: {error.strerror}") from error
+
+
+def check_room(home: Path, size: int) -> None:
+    """An upload must leave room for the log."""
+    usage = shutil.disk_usage(home)
+    if usage.free - size < min(RESERVE_BYTES, usage.total // 10):
+        raise DiskFullError("this upload would fill the host's disk, so it was refused")
 
 
 def disk_full(path: Path) -> DiskFullError:

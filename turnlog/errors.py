@@ -83,6 +83,24 @@ class RequestNotFoundError(TurnlogError, LookupError):
     code = "REQUEST_NOT_FOUND"
 
 
+class ErasedError(TurnlogError, LookupError):
+    """What was asked for is gone, and an erasure event accounts for it."""
+
+    code = "ERASED"
+
+
+class HeldError(TurnlogError):
+    """A hold forbids the erasure. Nothing was changed."""
+
+    code = "HELD"
+
+
+class ImportRefusedError(TurnlogError):
+    """A sound bundle does not agree with what the store has. Nothing was changed."""
+
+    code = "IMPORT_REFUSED"
+
+
 class NewerFormatError(TurnlogError):
     """The store, or an event that shapes the request, needs a later release."""
 
@@ -114,7 +132,8 @@ class DamageError(TurnlogError):
         self.session = session
 
     def __str__(self) -> str:
-        place = "the store" if self.session is None else f"session {self.session!r}"
+        place = "the bundle" if self.check == "bundle" else "the store"
+        place = place if self.session is None else f"session {self.session!r}"
         if self.version is not None:
             place += f", event {self.version}"
         return f"{place}: {self.check} check failed: {self.detail}"
@@ -136,6 +155,18 @@ class FileNotStagedError(TurnlogError, LookupError):
     """A receipt is unknown, used, expired or another session's. Nothing was written."""
 
     code = "FILE_NOT_STAGED"
+
+
+class NotFoundError(TurnlogError):
+    code = "NOT_FOUND"
+
+
+class BodyTooLargeError(TurnlogError):
+    code = "BODY_TOO_LARGE"
+
+
+class UploadConflictError(TurnlogError):
+    code = "UPLOAD_CONFLICT"
 
 
 class ConfigError(TurnlogError):

@@ -27,18 +27,26 @@ from turnlog.errors import (
     TurnlogError,
     VersionConflictError,
 )
-from turnlog.projections.catalog import SessionInfo, claims, look_up, session_list
+from turnlog.progress import Progress, unheard
+from turnlog.projections.catalog import (
+    SessionInfo,
+    checked_name,
+    claims,
+    look_up,
+    no_such_session,
+    session_list,
+)
+from turnlog.projections.custody import unfinished_erasures
+from turnlog.projections.lineage import name_of
 from turnlog.projections.references import references
 from turnlog.session import Session, stored_files
 from turnlog.session.home import Home
 from turnlog.sessions.blocks import Attachment, Reader
 from turnlog.sessions.events import SessionClaimed, SessionStarted
 from turnlog.sessions.history import History
-from turnlog.sessions.log import CATALOG, ORIGIN, Log, new_id, seal
-from turnlog.sessions.payloads import well_formed
-from turnlog.sessions.records import Position
-
-MAX_NAME_BYTES = 256
+from turnlog.sessions.log import CATALOG, ORIGIN, Log, first_row, new_id, seal
+from turnlog.sessions.records import Position, Record
+from turnlog.sessions.sqlite import FILE, SQLiteRecorder
 
 _SNAPSHOTS_AT_CLOSE = 8  # Enough for a script. A host's other sessions catch up when next used.
 
@@ -52,6 +60,22 @@ class ObjectInfo(Struct, frozen=True):
     """How many events give it each file name."""
     sessions: list[str]
     """Those whose own events refer to it."""
+
+
+class Place(Struct, frozen=True):
+    """Where a store's primary data is. It is enough for another process to open the same."""
+
+    folder: str
+
+    @property
+    def home(self) -> Path:
+        return Path(self.folder)
+
+    def log(self) -> Log:
+        return Log(SQLiteRecorder(self.home / FILE, first_row))
+
+    def objects(self) -> Objects:
+        return Objects(self.home)
 
 
 class BaseStore:
@@ -69,21 +93,22 @@ class BaseStore:
         `actor` goes in the header of each event that this store writes, and outlives erasure.
         """
         self.home = Path(os.path.realpath(os.path.expanduser(home or _default_home())))
-        database = self.home / "log.sqlite3"
+        self._place = Place(str(self.home))
         with disk.writing(self.home):
-            if not database.exists():
+            if not (self.home / FILE).exists():
                 if not create:
                     raise StoreNotFoundError(f"there is no turnlog store in {self.home}")
                 disk.make_folder(self.home)
                 if not any(self.home.iterdir()):  # A folder in use for other things keeps its mode.
                     self.home.chmod(0o700)
-        self.log = Log(database)
-        self.objects = Objects(self.home)
+        self.log = self._place.log()
+        self.objects = self._place.objects()
         self._index = Index.acquire(self.home / "index")
         self._due: deque[str] = deque(maxlen=_SNAPSHOTS_AT_CLOSE)
         self._actor = actor.bytes if actor else None
         self._shared = Home(
             self.home,
+            self.log,
             self.objects,
             self._index,
             self._actor,
@@ -93,6 +118,8 @@ class BaseStore:
         )
         self._claiming = threading.Lock()
         self._closed = False
+        with suppress(TurnlogError):  # `verify` and `gc` tell of one that cannot be finished.
+            self.finish_erasures()
 
     def __enter__(self) -> Self:
         return self
@@ -108,7 +135,7 @@ class BaseStore:
         try:
             for name in list(self._due):
                 with suppress(TurnlogError):  # Whoever next needs the session is told.
-                    self.session(name).snapshot()
+                    self.session(name, create=False).snapshot()
         finally:
             self.log.close()
             self._index.release()
@@ -141,7 +168,7 @@ class BaseStore:
             )
         point = last if at is None else parent.record(at)
         started = SessionStarted(new_name() if name is None else name)
-        return Session(self._shared, self._start(started, point.position))
+        return Session(self._shared, self._start(started, point.position, parent))
 
     def attach(
         self,
@@ -180,7 +207,7 @@ class BaseStore:
         faults = []
         for claim, _ in claims(self.log):
             try:
-                session = self.session(claim.name)
+                session = self.session(claim.name, create=False)
                 for block in session.files().values():
                     self.objects.link(block.attachment_id, block.name)
             except (DamageError, NewerFormatError) as error:  # The others are still rebuilt.
@@ -189,22 +216,39 @@ class BaseStore:
             raise faults[0]
         references(self.log, self._index)
 
+    def finish_erasures(self, progress: Progress = unheard) -> None:
+        """Do what a crash left undone. Opening a store calls this."""
+        if unfinished_erasures(self.log):
+            from turnlog.custody.scrubbing import finish
+
+            with self.objects.pins.exclusive():
+                finish(self._shared, progress)
+
     def history(self, name: str) -> History:
         """A session's stored records, for tools that work below `Session`."""
-        name = _checked(name)
-        stream = look_up(self.log, self._index, name)
-        if not isinstance(stream, str):
-            raise SessionNotFoundError(f"there is no session {name!r} in {self.home}")
-        return History(self.log, name, stream)
+        return History(self.log, checked_name(name), self.stream(name))
 
-    def _start(self, started: SessionStarted, parent: Position) -> History:
-        name, stream = _checked(started.name), new_id()
-        start = seal(stream, parent, started, self._actor)
+    def stream(self, name: str) -> str:
+        if not isinstance(stream := look_up(self.log, self._index, checked_name(name)), str):
+            raise no_such_session(self.log, name, f" in {self.home}")
+        return stream
+
+    def name_of(self, stream: str) -> str | None:
+        return name_of(self.log, self._index, stream)
+
+    def _start(
+        self, started: SessionStarted, point: Position, parent: History | None = None
+    ) -> History:
+        name, stream = checked_name(started.name), new_id()
         claim = SessionClaimed(name, stream)
         with self._claiming:
+            # Any other claim or erasure that comes first is a conflict in the catalog.
             while not isinstance(catalog := look_up(self.log, self._index, name), str):
-                with suppress(VersionConflictError):  # Another process claimed some name first.
-                    self.log.append([seal(CATALOG, catalog, claim, self._actor), start])
+                events: list[Record] = [seal(stream, point, started, self._actor)]
+                for loss, parts in parent.losses_missed(point.version) if parent else ():
+                    events.append(seal(stream, events[-1], loss, self._actor, parts))
+                with suppress(VersionConflictError):
+                    self.log.append([seal(CATALOG, catalog, claim, self._actor), *events])
                     break
             else:
                 raise SessionExistsError(f"there is already a session {name!r}")
@@ -217,12 +261,6 @@ class BaseStore:
 
 def new_name() -> str:
     return secrets.token_hex(5)
-
-
-def _checked(name: str) -> str:
-    if not isinstance(name, str) or not 0 < len(well_formed(name).encode()) <= MAX_NAME_BYTES:
-        raise InvalidArgumentError(f"a session's name must be text of 1 to {MAX_NAME_BYTES} bytes")
-    return well_formed(name)
 
 
 def _default_home() -> str:

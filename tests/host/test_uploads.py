@@ -12,9 +12,8 @@ from tusclient.client import TusClient
 from tests.formats import use
 from tests.host.test_api import S, refused, say
 from tests.samples import staged
-from turnlog import errors
-from turnlog.host import space
-from turnlog.host.resumable import Resumables
+from turnlog import disk, errors
+from turnlog.session.resumable import Resumables
 
 DATA = random.Random(0).randbytes(5 * 2**20 + 7)
 TUS = {"tus-resumable": "1.0.0"}
@@ -69,11 +68,11 @@ def test_a_wrong_token_or_a_size_that_would_fill_the_disk_is_refused_before_any_
 
 def test_room_is_kept_for_the_log(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        space.shutil, "disk_usage", lambda _: SimpleNamespace(free=300 * 2**20, total=2**40)
+        disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=300 * 2**20, total=2**40)
     )
-    space.check_room(tmp_path, 40 * 2**20)
+    disk.check_room(tmp_path, 40 * 2**20)
     with pytest.raises(errors.DiskFullError):
-        space.check_room(tmp_path, 50 * 2**20)
+        disk.check_room(tmp_path, 50 * 2**20)
 
 
 def test_a_broken_upload_leaves_nothing(home, host):

@@ -140,7 +140,7 @@ def test_images_are_stored_once_through_compactions_and_forks(home, store):
             if number % 10 == 9 and agent.resume_sync(session) is None
             else session
         )
-        sizes.append(store.log.recorder._query("SELECT SUM(LENGTH(state)) FROM events")[0][0])
+        sizes.append(store.log.recorder.query("SELECT SUM(LENGTH(state)) FROM events")[0][0])
     assert len(logged(session, "context/compacted")) == 200
     assert len(list(home.glob("attachments/v1/file-objects/*/*"))) == 50
     assert sizes[199] - sizes[149] < 1.1 * (sizes[99] - sizes[49])

@@ -6,7 +6,6 @@ import shutil
 import stat
 from pathlib import Path
 
-import msgpack
 import pytest
 
 from tests.independent_verifier import verify_home
@@ -55,7 +54,9 @@ def test_dropping_a_payload_and_its_salt_leaves_the_chain_valid(home, store, ses
     session.say("a secret")
     session.say("after it")
     before = list(store.history("s").read())
-    store.log.recorder.erase_payload(before[2].stream, 3)
+    [(state,)] = sql(home, "SELECT state FROM events WHERE originator_version = 3")
+    blanked = records.without_parts(state)
+    sql(home, "UPDATE events SET state = ? WHERE originator_version = 3", blanked)
 
     after = list(store.history("s").read())
     assert [record.hash for record in after] == [record.hash for record in before]
@@ -80,8 +81,7 @@ def test_no_header_holds_text_or_a_content_digest(home, store):
     for stream, version, state in sql(
         home, "SELECT originator_id, originator_version, state FROM events"
     ):
-        for part in range(len(msgpack.unpackb(state)[2])):
-            state = records.without_part(state, part)
+        state = records.without_parts(state)
         where = "originator_id = ? AND originator_version = ?"
         sql(home, f"UPDATE events SET state = ? WHERE {where}", state, stream, version)
     sql(home, "VACUUM")

@@ -1,22 +1,19 @@
 """Where two requests first differ, and which event is to blame: the way to find a cache miss."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from turnlog.attachments.objects import Objects
+from turnlog.replay.difference import difference, shared_length
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import Rebuilt, rebuild
 from turnlog.sessions.events import Settings
 from turnlog.sessions.history import History
 
-_CONTEXT = 60
 _SETTINGS = {"url": "base_url", "model": "model", "tools": "tools", "messages": "system"}
 _SETTINGS |= {"system": "system", "instructions": "system"}
-_ABSENT: Any = object()
-_parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode  # Numbers keep their spelling.
 
 
 class Cause(Struct, frozen=True):
@@ -46,14 +43,14 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
     numbers = sorted((first, second))
     (old, new), pieces = rebuild(history, objects, *numbers)
     a, b = old.request, new.request
-    shared = _shared_length(a.body, b.body)
+    shared = shared_length(a.body, b.body)
     if a.url != b.url:
         cause = _broken_by(history, old, new, "url")
         return Diff(a.number, b.number, "breaks", shared, "url", a.url, b.url, cause)
     if a.body == b.body:
         return Diff(a.number, b.number, "same", shared)
-    path, *values = _first_difference(_parse(a.body), _parse(b.body))
-    excerpts = _excerpts(*values)
+    found = difference(a.body, b.body)
+    path, excerpts = found.path, (found.before, found.after)
     if shared >= _history_end(old, pieces):
         cause = _added_by(history, new, pieces, shared)
         return Diff(a.number, b.number, "extends", shared, path, *excerpts, cause)
@@ -92,44 +89,3 @@ def _broken_by(history: History, old: Rebuilt, new: Rebuilt, path: str) -> Cause
         wanted = getattr(changes[-1], field)
         breaks.sort(key=lambda found: getattr(found[0].event, field, None) != wanted)
     return next((Cause(record.version, record.type, reason) for record, reason in breaks), None)
-
-
-def _first_difference(a: Any, b: Any, path: str = "") -> tuple[str, Any, Any]:
-    """Descend to the first values that differ. The order of keys counts, as it does for bytes."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        for key_a, key_b in zip([*a, None], [*b, None], strict=False):
-            key = key_a if key_b is None or key_a not in (*b, None) else key_b
-            pair = a.get(key, _ABSENT), b.get(key, _ABSENT)
-            if key is not None and (key_a != key_b or not _same(*pair)):
-                return _first_difference(*pair, f"{path}.{key}".removeprefix("."))
-    if isinstance(a, list) and isinstance(b, list):
-        for index, pair in enumerate(zip([*a, _ABSENT], [*b, _ABSENT], strict=False)):
-            if not _same(*pair):
-                return _first_difference(*pair, f"{path}[{index}]")
-    return path, a, b
-
-
-def _same(a: Any, b: Any) -> bool:
-    return a is b or (a == b and msgspec.json.encode(a) == msgspec.json.encode(b))
-
-
-def _excerpts(a: Any, b: Any) -> tuple[str | None, str | None]:
-    texts = ["" if value is _ABSENT else msgspec.json.encode(value).decode() for value in (a, b)]
-    start = max(0, _shared_length(*texts) - _CONTEXT)
-    end = start + 3 * _CONTEXT
-    before, after = (
-        "…" * (start > 0) + text[start:end] + "…" * (len(text) > end) if text else None
-        for text in texts
-    )
-    return before, after
-
-
-def _shared_length(a: bytes | str, b: bytes | str) -> int:
-    shared, step = 0, 2**16
-    limit = min(len(a), len(b))
-    while step:
-        if shared + step <= limit and a[shared : shared + step] == b[shared : shared + step]:
-            shared += step
-        else:
-            step //= 2
-    return shared

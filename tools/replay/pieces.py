@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from turnlog.attachments.objects import Objects
+from turnlog.attachments.objects import Contents, read
 from turnlog.errors import DamageError
 from turnlog.projections.recipes import FIRST_PIECE_PART, Embed, Piece, unpack_piece
 from turnlog.sessions.events import RequestSent, Run
@@ -14,13 +14,18 @@ _KEPT_BYTES = 256 * 2**20
 _REREAD_EVENTS = 256
 
 
+def is_request(record: Record) -> bool:
+    """By its type, since its payload may be gone."""
+    return record.type == RequestSent.type
+
+
 class Pieces:
     """The pieces of one history. Give it each record in turn.
 
     It keeps the latest payloads for slices to be cut from, and rereads older ones.
     """
 
-    def __init__(self, history: History, objects: Objects) -> None:
+    def __init__(self, history: History, objects: Contents) -> None:
         self._history = history
         self._objects = objects
         self._pieces: list[bytes | None] = []
@@ -30,7 +35,7 @@ class Pieces:
 
     def add(self, record: Record) -> None:
         self._version = record.version
-        if record.type == RequestSent.type:
+        if is_request(record):
             self._pieces += record.parts[FIRST_PIECE_PART:]
         else:
             self._keep(record)
@@ -53,7 +58,7 @@ class Pieces:
                 if isinstance(segment, bytes):
                     yield segment
                 elif isinstance(segment, Embed):
-                    yield segment.encode(self._objects.read(segment.object))
+                    yield segment.encode(read(self._objects, segment.object))
                 else:
                     version, offset, length = segment
                     yield self._payload(version)[offset : offset + length]

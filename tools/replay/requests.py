@@ -4,10 +4,10 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from turnlog.attachments.objects import Objects
-from turnlog.errors import DamageError, RequestNotFoundError
+from turnlog.attachments.objects import Contents
+from turnlog.errors import DamageError, ErasedError, NewerFormatError, RequestNotFoundError
 from turnlog.projections.recipes import DIGEST_PART, Request
-from turnlog.replay.pieces import Pieces
+from turnlog.replay.pieces import Pieces, is_request
 from turnlog.sessions.events import RequestSent
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
@@ -19,7 +19,7 @@ class Rebuilt(Struct, frozen=True):
     version: int
 
 
-def rebuild(history: History, objects: Objects, *numbers: int) -> tuple[list[Rebuilt], Pieces]:
+def rebuild(history: History, objects: Contents, *numbers: int) -> tuple[list[Rebuilt], Pieces]:
     """The attempts with these numbers, each checked against the digest logged with it."""
     pieces = Pieces(history, objects)
     found: dict[int, Rebuilt] = {}
@@ -27,7 +27,7 @@ def rebuild(history: History, objects: Objects, *numbers: int) -> tuple[list[Reb
     with history.naming_damage():
         for record in history.read():
             pieces.add(record)
-            if record.type != RequestSent.type:
+            if not is_request(record):
                 continue
             count += 1
             if count in numbers:
@@ -48,9 +48,13 @@ def check_body(record: Record, event: RequestSent, length: int, digest: bytes) -
 
 
 def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
-    record.part(0)
-    event = record.event
-    assert isinstance(event, RequestSent)
+    if record.erased_by and record.parts[DIGEST_PART] is None:
+        raise ErasedError(
+            f"request {number} was erased, as it carried what event {record.erased_by} erased"
+        )
+    if not isinstance(event := record.event, RequestSent):
+        record.part(0)
+        raise NewerFormatError(f"request {number} is from a later release. Upgrade turnlog.")
     body = b"".join([data for run in event.recipe for data in pieces.expand(run)])
     check_body(record, event, len(body), sha256(body).digest())
     return Rebuilt(Request.of(number, event, body), event, record.version)

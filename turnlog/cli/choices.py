@@ -14,7 +14,7 @@ from turnlog.runtime.config import Config, Endpoint
 from turnlog.runtime.model import Model
 from turnlog.runtime.providers import APIS
 from turnlog.runtime.sandbox import sandbox_problem
-from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS
+from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS, load
 from turnlog.runtime.tools import Permissions, Tool
 from turnlog.sessions.endpoints import without_credentials
 from turnlog.sessions.events import Provider, Settings
@@ -54,7 +54,7 @@ def agent_for(given: Choices, last: Settings | None, home: Path, *, quietly: boo
         if not quietly:
             note(f"The code tool is not loaded. {problem}")
     return Agent(
-        _model(given, last, config),
+        model_for(given, last, config),
         system=given.system if given.system is not None else last.system if last else "",
         tools=tools,
         workspace=given.workspace,
@@ -62,6 +62,14 @@ def agent_for(given: Choices, last: Settings | None, home: Path, *, quietly: boo
         policy=given.policy or (last.policy if last and last.policy_chosen else None),
         config=config,
     )
+
+
+def changes_for(given: Choices) -> dict[str, Any]:
+    """The fields of `Settings` that the user gave."""
+    fields = {name: getattr(given, name) for name in ("system", "policy", "model", "provider")}
+    if given.tools is not None:
+        fields["tools"] = tuple(tool.spec for tool in load(_tools(given, None)).values())
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _tools(given: Choices, last: Settings | None) -> list[Tool]:
@@ -77,7 +85,7 @@ def _tool(name: str, needs_approval: bool) -> Tool:
     return Tool(BUILT_IN[name], needs_approval=needs_approval)
 
 
-def _model(given: Choices, last: Settings | None, config: Config) -> Model:
+def model_for(given: Choices, last: Settings | None, config: Config) -> Model:
     """Flags come first, then an endpoint that is named now, the session, and the default one."""
     name = given.endpoint or _implied_endpoint(given, last, config)
     endpoint = config.endpoint(name) if name else Endpoint()

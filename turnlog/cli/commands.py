@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from turnlog.cli import talk_commands, terminal
+from turnlog.cli import audit_commands, custody_commands, talk_commands, terminal
 from turnlog.cli.options import File, Home, Json, Name, open_store
 from turnlog.cli.terminal import count, note, out, out_json
 from turnlog.errors import StoreNotFoundError, TurnlogError
@@ -22,7 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(talk_commands.app)
+for _module in (talk_commands, audit_commands, custody_commands):
+    app.add_typer(_module.app)
 
 
 def main() -> None:
@@ -131,22 +132,6 @@ def diff(
 
 
 @app.command()
-def verify(
-    session: Annotated[str | None, Argument(metavar="[SESSION]", help="[default: all]")] = None,
-    home: Home = None,
-    json: Json = False,
-) -> None:
-    """Check every event, object and request."""
-    from turnlog.cli.reports import print_report
-
-    with open_store(home) as store, terminal.working("Verifying"):
-        report = store.verify(session, progress=lambda n: terminal.status(f"Verified {n:,} events"))
-    (out_json if json else print_report)(report)
-    if not report.ok:
-        raise typer.Exit(1)
-
-
-@app.command()
 def fork(
     session: Name,
     name: Annotated[
@@ -161,10 +146,11 @@ def fork(
     """Branch a session, and print the new one's name."""
     with open_store(home) as store:
         made = store.fork(session, name, at=at)
+    point = made.journal.history.start.version - 1
     if json:
-        out_json({"name": made.name, "forked_from": session, "forked_at": made.version - 1})
+        out_json({"name": made.name, "forked_from": session, "forked_at": point})
     else:
-        note(f"Forked {session!r} after event {made.version - 1}.")
+        note(f"Forked {session!r} after event {point}.")
         out(terminal.one_line(made.name))
 
 

@@ -18,7 +18,7 @@ def open_store(home: Path | None, *, create: bool = False) -> "Store":
     return Store(home, create=create)
 
 
-def _tool_list(given: str | None) -> str | None:
+def tool_list(given: str | None) -> str | None:
     if given not in (None, "none") and not set(given.split(",")) <= set(_TOOLS):
         raise typer.BadParameter(f"give some of {','.join(_TOOLS)} with commas between, or none")
     return given
@@ -66,13 +66,13 @@ Tools = Annotated[
     str | None,
     Option(
         metavar="LIST",
-        callback=_tool_list,
+        callback=tool_list,
         help=f"Some of {','.join(_TOOLS)}, or none. [default: read,code,search]",
     ),
 ]
 Ask = Annotated[
     str | None,
-    Option(metavar="LIST", callback=_tool_list, help="The tools that need your approval, or none."),
+    Option(metavar="LIST", callback=tool_list, help="The tools that need your approval, or none."),
 ]
 Policy = Annotated[
     Literal["automatic", "classic", "handle"] | None,

@@ -2,8 +2,14 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from turnlog import disk
+from turnlog.progress import Progress
 
 # Controls but for tab and newline, bidirectional overrides, and what cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -75,9 +81,30 @@ def status(text: str) -> None:
 
 
 @contextmanager
-def working(text: str) -> Iterator[None]:
+def working(text: str) -> Iterator[Progress]:
+    shown = time.monotonic()
+
+    def progress(doing: str, done: int, total: int) -> None:
+        nonlocal shown
+        if not done or time.monotonic() > shown + 0.1:
+            shown = time.monotonic()
+            status(doing + (f": {done / total:.0%}" if total else f": {done:,}" if done else ""))
+
     status(text)
     try:
-        yield
+        yield progress
     finally:
         status("")
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears whole or not at all. A pipe or a device is written to as it is."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():
+        with disk.writing(path), path.open("wb") as file:
+            yield file
+    else:
+        with disk.replacing(path.resolve()) as file:
+            yield file

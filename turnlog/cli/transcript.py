@@ -7,6 +7,7 @@ import msgspec
 from turnlog.cli.terminal import count, one_line, out, out_data
 from turnlog.projections import inventory
 from turnlog.projections.transcript import Entry
+from turnlog.sessions.audit_events import Erased, Expired
 from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.control_events import Goal, Submitted
 from turnlog.sessions.events import (
@@ -51,9 +52,11 @@ def print_text(entries: Iterable[Entry]) -> None:
     for entry in entries:
         time = entry.time.astimezone().isoformat(" ", "seconds")[:19]
         request = f"request {entry.request}, " if entry.type.startswith("request/") else ""
-        line = one_line(
-            f"{entry.version:>5}  {time}  {entry.type}  {request}{summary(entry.event)}".rstrip()
+        unknown = type(entry.event) is Opaque
+        about = "(erased) " * entry.erased + (
+            "" if entry.erased and unknown else summary(entry.event)
         )
+        line = one_line(f"{entry.version:>5}  {time}  {entry.type}  {request}{about}".rstrip())
         out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in _body(entry)))
 
 
@@ -91,7 +94,7 @@ def summary(event: Event) -> str:
         case TurnEnded():
             return event.ending
         case FileStaged():
-            return _block(event.block)
+            return block_text(event.block)
         case FileDerived() if event.failure:
             return f"{event.extractor} failed: {event.message}"
         case FileDerived() if event.text_id:
@@ -111,6 +114,10 @@ def summary(event: Event) -> str:
             return f"Changed the request ({', '.join(did)}): {event.reason}"
         case Compacted():
             return f"Replaced the messages up to event {event.upto} with a summary: {event.reason}"
+        case Erased():
+            return f"by {event.by}: {event.reason or 'no reason given'}"
+        case Expired():
+            return f"{count(len(event.stand_ins), 'receipt')} collected"
         case Goal():
             return f"Goal {event.status}, round {event.rounds}: {event.objective}"
         case Submitted():
@@ -126,7 +133,7 @@ def summary(event: Event) -> str:
 def _body(entry: Entry) -> list[str]:
     match event := entry.event:
         case WithBlocks():
-            return [_block(block) for block in event.blocks]
+            return [block_text(block) for block in event.blocks]
         case Compacted():
             return [event.summary]
         case FilesDecided():
@@ -136,7 +143,7 @@ def _body(entry: Entry) -> list[str]:
     return []
 
 
-def _block(block: Block | ToolCall | ProviderBlock) -> str:
+def block_text(block: Block | ToolCall | ProviderBlock) -> str:
     match block:
         case TextBlock():
             return block.text.rstrip("\n")

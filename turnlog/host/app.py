@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from turnlog.errors import TurnlogError
+from turnlog.errors import NotFoundError, TurnlogError
 from turnlog.host import (
     audit_routes,
     event_routes,
@@ -24,7 +24,7 @@ from turnlog.host import (
     upload_routes,
 )
 from turnlog.host.live import logger, unexpected
-from turnlog.host.refusals import STATUSES, NotFoundError, Problem
+from turnlog.host.refusals import STATUSES, Problem
 from turnlog.host.routes import Call, Host, Route, Routes
 from turnlog.release import __version__
 from turnlog.sessions.payloads import to_json

@@ -12,7 +12,7 @@ from turnlog.errors import StorageError
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
 from turnlog.replay.diff import Diff
-from turnlog.replay.verify import Report
+from turnlog.replay.report import Report
 
 routes = Routes()
 

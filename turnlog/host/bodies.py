@@ -8,7 +8,7 @@ import trio
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
-from turnlog.host.space import check_room
+from turnlog.disk import check_room
 
 STALL_SECONDS = 120
 

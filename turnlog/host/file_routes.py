@@ -10,8 +10,8 @@ from starlette.responses import FileResponse, Response
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.attachments.extractors import ExtractionError, Format, identify
+from turnlog.errors import NotFoundError
 from turnlog.host.guard import TICKET_SECONDS
-from turnlog.host.refusals import NotFoundError
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
 from turnlog.projections.reading_policy import TABULAR

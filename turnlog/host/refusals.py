@@ -13,20 +13,8 @@ class ForbiddenError(TurnlogError):
     code = "FORBIDDEN"
 
 
-class NotFoundError(TurnlogError):
-    code = "NOT_FOUND"
-
-
-class BodyTooLargeError(TurnlogError):
-    code = "BODY_TOO_LARGE"
-
-
 class WrongMediaTypeError(TurnlogError):
     code = "WRONG_MEDIA_TYPE"
-
-
-class UploadConflictError(TurnlogError):
-    code = "UPLOAD_CONFLICT"
 
 
 class TusVersionError(TurnlogError):
@@ -49,7 +37,9 @@ _CODES = {
     401: "UNAUTHORIZED",
     403: "FORBIDDEN",
     404: "NOT_FOUND SESSION_NOT_FOUND REQUEST_NOT_FOUND NOT_WAITING",
-    409: "SESSION_EXISTS SESSION_BUSY VERSION_CONFLICT KEY_REUSED UPLOAD_CONFLICT NEWER_FORMAT",
+    409: "SESSION_EXISTS SESSION_BUSY VERSION_CONFLICT KEY_REUSED UPLOAD_CONFLICT NEWER_FORMAT "
+    "HELD",
+    410: "ERASED",
     412: "TUS_VERSION",
     413: "BODY_TOO_LARGE",
     415: "WRONG_MEDIA_TYPE",

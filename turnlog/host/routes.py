@@ -15,13 +15,12 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from turnlog.errors import InvalidArgumentError
+from turnlog.errors import BodyTooLargeError, InvalidArgumentError
 from turnlog.host.guard import Guard
 from turnlog.host.live import LiveSessions
 from turnlog.host.metrics import Metrics
-from turnlog.host.refusals import BodyTooLargeError
-from turnlog.host.resumable import Resumables
 from turnlog.runtime.commands.registry import Command
+from turnlog.session.resumable import Resumables
 
 MAX_JSON_BYTES = 8 * 2**20
 

@@ -19,12 +19,12 @@ from turnlog.host.app import App
 from turnlog.host.guard import Guard
 from turnlog.host.live import LiveSessions, logger
 from turnlog.host.metrics import Metrics
-from turnlog.host.resumable import Resumables
 from turnlog.host.routes import Host
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.commands import BUILT_IN_COMMANDS
 from turnlog.runtime.commands.registry import Command
 from turnlog.session import Session
+from turnlog.session.resumable import Resumables
 
 DRAIN_SECONDS = 25
 """Within the 30 that service managers commonly allow."""

@@ -7,12 +7,10 @@ from trio.to_thread import run_sync as in_thread
 
 from turnlog.errors import TurnlogError
 from turnlog.host.live import LiveSessions, logger
-from turnlog.host.resumable import Resumables
 from turnlog.projections.catalog import claims
 from turnlog.session import Session
+from turnlog.session.resumable import Resumables
 from turnlog.sessions.control_events import ApprovalDecided, CancelAsked, CommandRan, Submitted
-from turnlog.sessions.events import SessionStarted
-from turnlog.sessions.log import Log
 
 POLL_SECONDS = 0.2
 SWEEP_SECONDS = 600
@@ -34,7 +32,7 @@ async def recover(sessions: LiveSessions) -> None:
 
 async def follow(sessions: LiveSessions) -> None:
     """One poll of the log serves every session, for what other processes write to it."""
-    log = sessions.store.log
+    store, log = sessions.store, sessions.store.log
     ordinal, _ = await in_thread(log.latest)
     while True:
         await trio.sleep(POLL_SECONDS)
@@ -46,19 +44,14 @@ async def follow(sessions: LiveSessions) -> None:
             for stream, types in news.items():
                 if (wake := bool(types & _BRINGS_WORK)) or stream in watched:
                     with suppress(TurnlogError):
-                        name = watched.get(stream) or await in_thread(_name_of, log, stream)
-                        await _catch_up(sessions, name, wake=wake)
+                        if name := watched.get(stream) or await in_thread(store.name_of, stream):
+                            await _catch_up(sessions, name, wake=wake)
 
 
 async def sweep(resumables: Resumables) -> None:
     while True:
         await in_thread(resumables.expire)
         await trio.sleep(SWEEP_SECONDS)
-
-
-def _name_of(log: Log, stream: str) -> str:
-    started = log.first(stream).event
-    return started.name if isinstance(started, SessionStarted) else ""
 
 
 async def _catch_up(sessions: LiveSessions, name: str, *, wake: bool) -> None:

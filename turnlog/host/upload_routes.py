@@ -14,20 +14,15 @@ from starlette.responses import Response
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.attachments.ingest import Handover, Source
-from turnlog.errors import ImageError, InvalidArgumentError
+from turnlog.disk import check_room
+from turnlog.errors import BodyTooLargeError, ImageError, InvalidArgumentError, UploadConflictError
 from turnlog.host.bodies import Body
-from turnlog.host.refusals import (
-    BodyTooLargeError,
-    TusVersionError,
-    UploadConflictError,
-    WrongMediaTypeError,
-)
-from turnlog.host.resumable import Resumable, Uploaded
+from turnlog.host.refusals import TusVersionError, WrongMediaTypeError
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
-from turnlog.host.space import check_room
 from turnlog.session import Session
 from turnlog.session.admission import refuse_if_child
+from turnlog.session.resumable import Resumable, Uploaded
 from turnlog.sessions.blocks import Count, Reader
 
 routes = Routes()
@@ -153,8 +148,10 @@ async def _receiving(
 def _stage(
     session: Session, source: Source, name: str, reader: Reader | None = None, as_file: bool = False
 ) -> Uploaded:
-    block = session.attach(source, name, as_file=as_file, reader=reader)
-    return Uploaded(session.stage(block).id, block.attachment_id, block.name, block.bytes, block)
+    with session.journal.home.objects.pins.keeping():
+        block = session.attach(source, name, as_file=as_file, reader=reader)
+        receipt = session.stage(block)
+    return Uploaded(receipt.id, block.attachment_id, block.name, block.bytes, block)
 
 
 def _finish(call: Call, session: Session, upload: Resumable) -> Resumable:

@@ -76,10 +76,11 @@ class Agent:
 
         def begin() -> Action | None:
             # First whatever may be refused, so that a refusal changes nothing.
-            self._config(session)
+            self._config(session.home)
             repeated = id is not None and session.inbox.logged(id, prompt, len(files))
-            message = None if repeated else session.compose(prompt, files)
-            return loop.schedule.begin(message, id, take_over)
+            with session.journal.home.objects.pins.keeping():
+                message = None if repeated else session.compose(prompt, files)
+                return loop.schedule.begin(message, id, take_over)
 
         return await loop.run(begin) or AssistantMessage(())
 
@@ -122,17 +123,17 @@ class Agent:
         """
         return run_command(self, session, line, attach)
 
-    def model_in(self, session: Session, chosen: ModelChosen | None) -> Model:
+    def model_in(self, home: Path, chosen: ModelChosen | None) -> Model:
         """This agent's model, unless `/model` has chosen another in its place."""
         model = self.model
         if chosen and chosen.instead_of == model.name:
             for choice in filter(None, (chosen.at, chosen.choice)):
-                model = self._config(session).model(choice, like=model)
+                model = self._config(home).model(choice, like=model)
         return model
 
     def moves(self, session: Session, choice: str) -> bool:
         """Whether a choice of `/model` names an endpoint or a provider, and not just a model."""
-        return choice in self._config(session).endpoints or choice.partition(":")[0] in APIS
+        return choice in self._config(session.home).endpoints or choice.partition(":")[0] in APIS
 
     def planning_above(self) -> bool:
         """Whether any session that this agent works for is in plan mode, even since it started."""
@@ -142,21 +143,26 @@ class Agent:
 
     def configure(self, session: Session, chosen: ModelChosen | None) -> Model:
         """Log this agent's settings if the session has others, and return the model to call."""
-        model, config = self.model_in(session, chosen), self._config(session)
-        endpoint = model.endpoint or config.endpoint_at(model.base_url, model.name)
-        reading = config.reading(endpoint, model.provider, model.name)
-        session.configure(
-            provider=model.provider,
-            model=model.name,
-            base_url=model.base_url,
-            options=model.options,
-            endpoint=endpoint,
-            system=self.system,
-            tools=tuple(tool.spec for tool in self.tools.values()),
-            policy_chosen=self.policy is not None,
-            **reading | ({"policy": self.policy} if self.policy else {}),
-        )
+        model = self.model_in(session.home, chosen)
+        session.configure(**self.settings(session.home, model))
         return model
+
+    def settings(self, home: Path, model: Model) -> dict[str, Any]:
+        """The fields of the `Settings` that this agent runs a session with."""
+        config = self._config(home)
+        endpoint = model.endpoint or config.endpoint_at(model.base_url, model.name)
+        return {
+            "provider": model.provider,
+            "model": model.name,
+            "base_url": model.base_url,
+            "options": model.options,
+            "endpoint": endpoint,
+            "system": self.system,
+            "tools": tuple(tool.spec for tool in self.tools.values()),
+            "policy_chosen": self.policy is not None,
+            **config.reading(endpoint, model.provider, model.name),
+            **({"policy": self.policy} if self.policy else {}),
+        }
 
     def tool_context(self, session: Session, model: Model, plan: bool) -> ToolContext:
         delegate = copy.copy(self)
@@ -164,5 +170,5 @@ class Agent:
         permissions = "read-only" if plan else self.permissions
         return ToolContext(session, self.workspace, permissions, delegate.run)
 
-    def _config(self, session: Session) -> Config:
-        return self.config or Config.load(session.home)
+    def _config(self, home: Path) -> Config:
+        return self.config or Config.load(home)

@@ -9,11 +9,11 @@ from typing import Annotated
 import trio
 from msgspec import Meta
 
+from turnlog.attachments.shelves import shelf, shelve
 from turnlog.errors import AttachmentError, DamageError, ImageError, ToolError
 from turnlog.runtime.sandbox import process, sandbox_problem
 from turnlog.runtime.sandbox.guest.terms import MIB, Cap, Limits, Report
 from turnlog.runtime.sandbox.mounts import View
-from turnlog.runtime.sandbox.shelf import shelf, shelve
 from turnlog.runtime.tools import ToolContext, ToolOutput
 from turnlog.session import Session
 from turnlog.session.stored_files import MAX_IMAGES

@@ -5,13 +5,14 @@ import re
 import tomllib
 import typing
 from collections.abc import Iterator
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import asdict, fields, replace
 
 from turnlog.errors import ConfigError
@@ -38,6 +39,10 @@ class Section(Struct, frozen=True):
     profile: NonEmpty | None = None
 
 
+class _Top(Section, frozen=True):
+    retention_days: Annotated[int, Meta(ge=1, le=365_000)] | None = None
+
+
 class Endpoint(Section, frozen=True):
     base_url: NonEmpty | None = None
     model: NonEmpty | None = None
@@ -60,6 +65,7 @@ class Config(Struct, frozen=True):
     everywhere: Section
     endpoints: dict[str, Endpoint]
     profiles: dict[str, Profile]
+    retention: timedelta | None = None
 
     @classmethod
     def load(cls, home: Path, path: str | os.PathLike[str] | None = None) -> "Config":
@@ -147,9 +153,10 @@ def _parse(table: dict[str, Any]) -> Config:
     endpoints, own = dict(_tables(table, "endpoints")), dict(_tables(table, "profiles"))
     merged = {name: shipped.get(name, {}) | own.get(name, {}) for name in [*own, *shipped]}
     config = Config(
-        _section(table, Section, "", also=["endpoints", "profiles"]),
+        top := _section(table, _Top, "", also=["endpoints", "profiles"]),
         {name: _section(keys, Endpoint, f"endpoints.{name}.") for name, keys in endpoints.items()},
         {name: _section(keys, Profile, f"profiles.{name}.") for name, keys in merged.items()},
+        timedelta(days=top.retention_days) if top.retention_days else None,
     )
     named = {f"endpoints.{name}.": section for name, section in config.endpoints.items()}
     for at, section in {"": config.everywhere, **named}.items():

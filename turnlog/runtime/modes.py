@@ -40,4 +40,4 @@ def next_round(goal: Goal | None) -> list[Event]:
         return [replace(goal, status="paused")]
     rounds = goal.rounds + 1
     prompt = f"[Round {rounds} of at most {MAX_ROUNDS}.] {goal_prompt(goal.objective)}"
-    return [replace(goal, rounds=rounds), UserMessage.of(prompt)]
+    return [replace(goal, rounds=rounds), replace(UserMessage.of(prompt), sources=goal.sources)]

@@ -191,7 +191,7 @@ class Schedule:
         logged = self._journal.transact(decide)
         if runnable:
             self._steps += 1
-            self.model = self._agent.model_in(self._session, control.model)
+            self.model = self._agent.model_in(self._session.home, control.model)
             return Calls(runnable, plan)
         calls, cancel = self._journal.standing.calls, self._journal.control().cancel
         if calls and not (logged or cancel) and all(call.approval == "asked" for call in calls):

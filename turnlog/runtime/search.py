@@ -38,7 +38,8 @@ def search(
                 named.append(block.attachment_id)
                 continue
             assert text.id is not None
-            index.add(text.id, text.path, MARK if text.kind in MARKED else None)
+            with session.journal.home.objects.pins.pinned():  # Or an erasure could miss it.
+                index.add(text.id, text.path, MARK if text.kind in MARKED else None)
             searched.setdefault(text.id, block)
             if not text.complete:
                 named.append(block.attachment_id)

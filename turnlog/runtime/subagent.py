@@ -53,6 +53,8 @@ def _prepare(
         raise ToolError(f"there is no subagent {name!r}. This session has: {[*control.children]}")
     home = parent.journal.home
     child = Session(home, home.history(name)) if name else _start(parent, inherit)
+    if child.journal.history.started.child_of != parent.journal.history.stream:
+        raise ToolError(f"subagent {name!r} was erased or renamed, and cannot be continued")
     with parent.journal.lock:  # What the parent has withdrawn since is withdrawn here too.
         gone = {b.attachment_id for b, _ in parent.journal.files().bars if b.why == "withdrawn"}
     gone -= {file.attachment_id for file in parent.files().values()}
@@ -93,9 +95,8 @@ def _start(parent: Session, inherit: bool) -> Session:
         while True:
             name = f"{parent.name.encode()[:200].decode(errors='ignore')}.{number}"
             try:
-                history = journal.home.start(
-                    SessionStarted(name, journal.history.stream, depth), point
-                )
+                started = SessionStarted(name, journal.history.stream, depth)
+                history = journal.home.start(started, point, journal.history if inherit else None)
                 break
             except SessionExistsError:
                 number += 1

@@ -13,6 +13,7 @@ from turnlog.runtime.sandbox import sandbox_problem
 from turnlog.runtime.search import search
 from turnlog.runtime.subagent import subagent
 from turnlog.runtime.tools import Tool
+from turnlog.sessions.events import ToolSpec
 
 DEFAULT_TOOLS: tuple[Callable[..., Any], ...] = (read, code, search)
 BUILT_IN = {tool.__name__: tool for tool in (*DEFAULT_TOOLS, subagent)}
@@ -23,6 +24,15 @@ _READERS = {read: "handle", code: "code", search: "search"}
 
 class NoSandboxWarning(UserWarning):
     """The code tool was left out, because it never runs unconfined."""
+
+
+def as_of_today(spec: ToolSpec) -> ToolSpec:
+    """A recorded definition, with this release's words and schema if the tool is one of ours."""
+    function = BUILT_IN.get(spec.name)
+    if function is None or spec.reader != _READERS.get(function):
+        return spec
+    today = Tool(function).spec
+    return replace(spec, description=today.description, parameters=today.parameters)
 
 
 def load(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:

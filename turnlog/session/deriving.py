@@ -5,12 +5,12 @@ event, and those events are the cache. Each session logs its own, so that it sta
 """
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog import disk
@@ -29,16 +29,34 @@ PAGE_COUNTER = "pdf-pages/1"
 _NOT_ASCII = bytes(range(128, 256))  # Never escaped, and a chunk may end in the middle of one.
 
 
-def derive_text(journal: Journal, attachment_id: str, kind: Kind, limit: int | None) -> FileDerived:
-    """All of the text, or at least `limit` bytes of it. Raises ExtractionError on an outage."""
-    objects = journal.home.objects
+class Derivation(Struct, frozen=True):
+    """A file's text, or at least `limit` bytes of it. With no `kind`, a PDF's number of pages."""
 
-    def extract(blank: FileDerived, path: Path) -> FileDerived:
-        with objects.scratch_file() as out:
-            complete = extractors.extract(path, kind, out, limit)
-            with objects.stage(file_chunks(out)) as text:
-                objects.publish(text)
-        ascii_only = (c.translate(None, _NOT_ASCII) for c in file_chunks(objects.path(text.id)))
+    attachment_id: str
+    kind: Kind | None
+    limit: int | None = None
+
+    @property
+    def extractor(self) -> str:
+        extractor = extractors.extractor_for(self.kind) if self.kind else PAGE_COUNTER
+        assert extractor is not None, "callers check that the kind has text"
+        return extractor
+
+    def run(self, path: Path, into: Objects) -> FileDerived:
+        """Raises ExtractionError on an outage. A lasting failure is a result."""
+        blank = FileDerived(self.attachment_id, self.extractor, sources=(self.attachment_id,))
+        try:
+            if self.kind is None:
+                return replace(blank, pages=extractors.inspect_pdf(path), complete=True)
+            with into.scratch_file() as out:
+                complete = extractors.extract(path, self.kind, out, self.limit)
+                with into.stage(file_chunks(out)) as text:
+                    into.publish(text)
+        except ExtractionError as error:
+            if error.reason == "outage":
+                raise
+            return replace(blank, failure=error.reason, message=str(error))
+        ascii_only = (c.translate(None, _NOT_ASCII) for c in file_chunks(into.path(text.id)))
         escapes = sum(len(msgspec.json.encode(c.decode())) - len(c) - 2 for c in ascii_only)
         return replace(
             blank,
@@ -49,15 +67,11 @@ def derive_text(journal: Journal, attachment_id: str, kind: Kind, limit: int | N
             sources=(*blank.sources, text.id),
         )
 
-    extractor = extractors.extractor_for(kind)
-    assert extractor is not None, "callers check that the kind has text"
-    return _once(journal, attachment_id, extractor, limit, extract)
-
 
 def text_of(journal: Journal, block: Attachment, limit: int | None) -> Text:
     objects = journal.home.objects
     kind = kind_with_text(objects.link(block.attachment_id, block.name), block.name)
-    found = derive_text(journal, block.attachment_id, kind, limit)
+    found = once(journal, Derivation(block.attachment_id, kind, limit))
     if found.text_id is None:
         raise ExtractionError(found.failure or "no_text", found.message)
     return Text(kind, objects.path(found.text_id), found.complete, found.text_id)
@@ -79,22 +93,10 @@ def restore(journal: Journal, reading: Reading) -> None:
                         objects.publish(text)
 
 
-def count_pages(journal: Journal, attachment_id: str) -> FileDerived:
-    def count(blank: FileDerived, path: Path) -> FileDerived:
-        return replace(blank, pages=extractors.inspect_pdf(path), complete=True)
-
-    return _once(journal, attachment_id, PAGE_COUNTER, None, count)
-
-
-def _once(
-    journal: Journal,
-    attachment_id: str,
-    extractor: str,
-    limit: int | None,
-    work: Callable[[FileDerived, Path], FileDerived],
-) -> FileDerived:
+def once(journal: Journal, wanted: Derivation) -> FileDerived:
     """The caller must not hold the journal's lock: whoever is deriving now needs it to finish."""
-    home = journal.home
+    home, attachment_id = journal.home, wanted.attachment_id
+    extractor, limit = wanted.extractor, wanted.limit
 
     def own() -> FileDerived | None:
         with journal.lock:
@@ -104,19 +106,16 @@ def _once(
     if found := own():
         return found
     # A lock's name has too little of the digest to tell what was attached.
-    with disk.locked(home.path / "locks" / f"derive-{attachment_id[-2:]}"), home.objects.pinned():
+    with (
+        disk.locked(home.path / "locks" / f"derive-{attachment_id[-2:]}"),
+        home.objects.pins.pinned(),
+    ):
         if found := own():
             return found
-        known = cached(journal.history.log, home.index, attachment_id)
+        known = cached(home.log, home.index, attachment_id)
         found = best(known, extractor, limit)
         if found is None or (found.text_id and not home.objects.is_sound(found.text_id)):
-            blank = FileDerived(attachment_id, extractor, sources=(attachment_id,))
-            try:
-                found = work(blank, home.objects.path(attachment_id))
-            except ExtractionError as error:
-                if error.reason == "outage":
-                    raise
-                found = replace(blank, failure=error.reason, message=str(error))
+            found = wanted.run(home.objects.path(attachment_id), home.objects)
         journal.write([admit(found)])
         return found
 

@@ -136,7 +136,7 @@ class Session:
     def stage(self, file: Source | Attachment, name: str | None = None) -> Receipt:
         """Store a file for a later message of this session. The receipt lasts 24 hours."""
         admission.refuse_if_child(self.journal)
-        with self._objects.pinned():
+        with self._objects.pins.keeping():
             block = file if isinstance(file, Attachment) else self.attach(file, name)
             self._check_stored(block)
             return receipts.issue(self.journal, block)
@@ -149,7 +149,8 @@ class Session:
         """Compose a user message and append it."""
         attach = admission.listed(attach)
         try:
-            return self.append(self.compose(text, attach), key=key)
+            with self._objects.pins.keeping():
+                return self.append(self.compose(text, attach), key=key)
         except FileNotStagedError:
             # A retry finds its receipts used up by the very message that it repeats.
             earlier = None if key is None else self.journal.logged_with(key)

@@ -41,7 +41,8 @@ class Inbox:
         attach = listed(attach)
         if id is not None and self.logged(id, text, len(attach)):
             return well_formed(id)
-        return self.add(compose(self._journal, text, attach), mode=mode, id=id)
+        with self._journal.home.objects.pins.keeping():
+            return self.add(compose(self._journal, text, attach), mode=mode, id=id)
 
     def add(self, message: UserMessage, *, mode: Mode = "queue", id: str | None = None) -> str:
         """`submit`, for a message that is already composed."""
@@ -61,7 +62,7 @@ class Inbox:
     def logged(self, submission: str, text: str, files: int) -> bool:
         """Whether a message with this id is in the log already."""
         earlier = self._journal.logged_with(key_of(submission))
-        said = earlier.event if earlier else None
+        said = earlier.event if earlier and not earlier.erased_by else None
         if isinstance(said, Submitted | UserMessage) and (said.text, len(said.attachments)) != (
             well_formed(text),
             files,

@@ -3,6 +3,7 @@
 import hmac
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from turnlog.projections.view import View
 from turnlog.session.home import Home
 from turnlog.session.stored_files import check_attachments
 from turnlog.sessions import payloads, rules
+from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import ToolCall
 from turnlog.sessions.events import AssistantMessage, Event
 from turnlog.sessions.history import History
@@ -115,7 +117,7 @@ class Journal:
 
     def logged_with(self, key: str) -> Record | None:
         """The last event of the append that had this idempotency key."""
-        version = self.history.log.recorder.version_of_key(self.history.stream, self._keyed(key))
+        version = self.home.log.recorder.version_of_key(self.history.stream, self._keyed(key))
         return None if version is None else self.history.record(version)
 
     def open_calls(self) -> list[tuple[OpenCall, ToolCall]]:
@@ -153,6 +155,12 @@ class Journal:
         with self.history.naming_damage():
             for record in records:
                 bodies.prompt.apply(record, self.history.read)
+        if bodies.prompt.view.blind_until > version:  # Some of it has been erased since.
+            if not self.pass_asides():
+                raise VersionConflictError(
+                    f"part of session {self.history.name!r} was erased. Refresh it and try again."
+                )
+            return self.bodies()
         rendered_anew = len(bodies.prompt.history.chunks) > _LOOSE_CHUNKS
         if rendered_anew or before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
             self._snapshots.save_bodies(bodies, self._position())
@@ -178,12 +186,12 @@ class Journal:
             if event.sources:
                 refers = True
         if refers:
-            with home.objects.pinned():
+            with home.objects.pins.pinned():
                 for event, _ in admitted:
                     check_attachments(home.objects, event)
-                history.log.append(records)
+                home.log.append(records)
         else:
-            history.log.append(records)
+            home.log.append(records)
         self._advance(standing, records)
         if last % SNAPSHOT_EVERY < len(records):
             home.snapshot_due(history.name)
@@ -202,7 +210,9 @@ class Journal:
         """Catch up, if all that others have added is beside the conversation, such as an upload."""
         before = self.standing.version
         for record in self.history.read(before):
-            if not record.event.aside:
+            # An erasure stops whoever is at work, as what they bring may come of what has gone.
+            idle = self.epoch is None and not (self.standing.in_turn or self.standing.calls)
+            if not (record.event.aside or (idle and isinstance(record.event, Erased))):
                 return False
             self._advance(rules.follow(self.standing, record), [record])
         return self.standing.version > before
@@ -213,11 +223,12 @@ class Journal:
 
     def _repeated(self, admitted: Sequence[Admitted], key: bytes) -> int | None:
         """What an earlier append with this key returned, if there was one."""
-        version = self.history.log.recorder.version_of_key(self.history.stream, key)
+        version = self.home.log.recorder.version_of_key(self.history.stream, key)
         if version is None:
             return None
         earlier = self.history.read(max(0, version - len(admitted)), version)
-        if [tuple(record.parts) for record in earlier] != [parts for _, parts in admitted]:
+        pairs = zip_longest(earlier, admitted)
+        if not all(old and (old.erased_by or tuple(old.parts) == new[1]) for old, new in pairs):
             raise KeyReusedError(f"this key was used at version {version} for different events")
         if self.standing.version < version:
             self.refresh()
@@ -225,7 +236,9 @@ class Journal:
 
     def _advance(self, standing: rules.Standing, records: list[Record]) -> None:
         self.standing, self._head = standing, records[-1]
-        if self._bodies is not None:
+        if isinstance(records[-1].event, Erased):  # What was folded holds what has gone.
+            self._bodies, self._unrendered = None, []
+        elif self._bodies is not None:
             self._unrendered += records
         if tap := self.tap:
             for record in records:

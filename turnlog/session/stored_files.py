@@ -25,7 +25,7 @@ def attach(
         raise InvalidArgumentError(
             f"{reader!r} is not a reader. Use: {', '.join(get_args(Reader))}"
         )
-    with objects.pinned():
+    with objects.pins.keeping():
         file = ingest(objects, source, name, media_type, as_file=as_file)
     if (image := file.picture) is None:
         return FileBlock(file.name, file.size, file.id, reader)

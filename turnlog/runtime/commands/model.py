@@ -12,7 +12,7 @@ def model(call: Invocation) -> Answer:
         at = earlier.choice if agent.moves(call.session, earlier.choice) else earlier.at
         chosen = ModelChosen(call.text, agent.model.name, at)
     try:
-        now = agent.model_in(call.session, chosen)
+        now = agent.model_in(call.session.home, chosen)
     except (ConfigError, InvalidArgumentError) as error:
         raise CommandRefusedError(f"cannot use that model: {error}") from error
     events = (chosen,) if chosen and call.text else ()

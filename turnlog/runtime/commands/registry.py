@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlog.errors import CommandRefusedError
 from turnlog.projections.control import Control
@@ -71,7 +72,11 @@ def run_command(agent: "Agent", session: Session, line: str, attach: Iterable[At
             Invocation(agent, session, session.journal.control(), (parsed[2] or "").strip(), blocks)
         )
         answer = Answer(answer) if isinstance(answer, str) else answer
-        return [CommandRan(line, answer.text), *answer.events]
+        # Erasure follows these links to every copy of the line, and of a goal that it quotes.
+        goal, own = session.journal.control().goal, (session.version + 1,)
+        quoted = goal.sources if goal and goal.objective in answer.text else ()
+        made = [e if e.sources else replace(e, sources=own) for e in answer.events]
+        return [CommandRan(line, answer.text, sources=quoted), *made]
 
     ran = session.journal.transact(decide)[0]
     assert isinstance(ran, CommandRan)

@@ -4,12 +4,13 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 from turnlog import disk
-from turnlog.attachments.names import FILES
+from turnlog.attachments.names import FILES, file_path
 
 
 @contextmanager
@@ -18,9 +19,7 @@ def shelf(home: Path) -> Iterator[Path]:
     shelves = home / "sandboxes"
     with disk.locked(home / "sandboxes.lock"), disk.writing(shelves):
         disk.make_folder(shelves)
-        for other in shelves.iterdir():
-            with suppress(BlockingIOError, FileNotFoundError):
-                _release(other, _claim(other))
+        _sweep(shelves)
         folder = Path(tempfile.mkdtemp(dir=shelves))
         claim = _claim(folder)
     try:
@@ -36,6 +35,21 @@ def shelve(file: Path, place: Path) -> None:
         place.hardlink_to(file)
     except OSError:
         shutil.copy(file, place)
+
+
+def unshelve(home: Path, object_ids: Iterable[str] = ()) -> None:
+    """Remove the shelves that dead hosts left, and these objects from the shelves in use."""
+    shelves = home / "sandboxes"
+    with disk.locked(home / "sandboxes.lock"), disk.writing(shelves):
+        _sweep(shelves)
+        for folder, object_id in product(shelves.glob("*"), object_ids):
+            disk.remove(folder / file_path(object_id, ""))
+
+
+def _sweep(shelves: Path) -> None:
+    for folder in shelves.glob("*"):
+        with suppress(BlockingIOError, FileNotFoundError):
+            _release(folder, _claim(folder))
 
 
 def _claim(folder: Path) -> int:

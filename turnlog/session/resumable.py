@@ -14,8 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from turnlog import disk
-from turnlog.host.refusals import BodyTooLargeError, NotFoundError, UploadConflictError
-from turnlog.host.space import check_room
+from turnlog.errors import BodyTooLargeError, NotFoundError, UploadConflictError
 from turnlog.sessions.blocks import Attachment
 
 LIFETIME_SECONDS = 24 * 3600
@@ -45,7 +44,7 @@ class Resumables:
         self._folder = home / "uploads"
 
     def create(self, session: str, name: str, length: int, metadata: str) -> Resumable:
-        check_room(self._home, length)
+        disk.check_room(self._home, length)
         upload = Resumable(secrets.token_hex(16), session, name, length, metadata)
         with disk.writing(self._folder):
             disk.make_folder(self._folder)
@@ -103,27 +102,30 @@ class Resumables:
             os.fsync(file.fileno())
 
     def save(self, upload: Resumable) -> None:
-        draft = self._folder / f"{upload.id}.draft"
-        with disk.writing(self._folder):
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(upload))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._folder / upload.id)
-            disk.sync_folder(self._folder)
+        with disk.replacing(self._folder / upload.id) as file:
+            file.write(msgspec.json.encode(upload))
         if upload.done:
             self.data(upload).unlink(missing_ok=True)
 
-    def remove(self, upload_id: str) -> None:
-        for path in self._folder.glob(f"{upload_id}*"):
-            path.unlink(missing_ok=True)
+    def listed(self) -> Iterator[Resumable]:
+        for path in self._folder.glob("[0-9a-f]" * 32):
+            with suppress(FileNotFoundError):
+                yield msgspec.json.decode(path.read_bytes(), type=Resumable)
 
-    def expire(self) -> None:
-        latest: dict[str, float] = {}
+    def remove(self, upload_id: str) -> None:
+        for path in sorted(self._folder.glob(f"{upload_id}*"), reverse=True):
+            disk.remove(path)
+
+    def expire(self, *, dry_run: bool = False) -> list[int]:
+        """Remove those that were abandoned, and give their sizes."""
+        files: dict[str, list[os.stat_result]] = {}
         for path in self._folder.glob("*"):
             with suppress(FileNotFoundError):
-                upload_id = path.name.partition(".")[0]
-                latest[upload_id] = max(latest.get(upload_id, 0), path.stat().st_mtime)
-        for upload_id, touched in latest.items():
-            if touched + LIFETIME_SECONDS < time.time():
-                self.remove(upload_id)
+                files.setdefault(path.name[:32], []).append(path.stat())
+        sizes = []
+        for upload_id, found in files.items():
+            if max((s.st_mtime for s in found), default=0) + LIFETIME_SECONDS < time.time():
+                sizes.append(sum(status.st_size for status in found))
+                if not dry_run:
+                    self.remove(upload_id)
+        return sizes

@@ -1,0 +1,88 @@
+"""The lock between those who add objects and those who remove them.
+
+A writer holds it shared, from publishing an object until the event that refers to it commits.
+Collection and erasure hold it exclusively. So no event ever refers to an object that has gone.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from turnlog import disk
+
+_GATE_SECONDS = 0.25
+
+
+class _Holding(threading.local):
+    locked = False
+    kept: ExitStack | None = None
+
+
+class Pins:
+    """A thread that holds the lock in either way may ask for a pin again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._lock, self._gate = folder / "objects", folder / "objects-gate"
+        self._thread = _Holding()
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """While any writer holds this, no object is removed and nothing is erased."""
+        with ExitStack() as stack:
+            if not self._thread.locked:
+                (self._thread.kept or stack).enter_context(self._marked(self._shared()))
+            yield
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """A pin that is taken in here lasts to the end. A slow upload holds none as it arrives."""
+        outer = self._thread.kept
+        with ExitStack() as stack:
+            self._thread.kept = outer or stack
+            try:
+                yield
+            finally:
+                self._thread.kept = outer
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return self._marked(self._exclusive())
+
+    @contextmanager
+    def _marked(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+        with lock:
+            self._thread.locked = True
+            try:
+                yield
+            finally:
+                self._thread.locked = False
+
+    @contextmanager
+    def _shared(self) -> Iterator[None]:
+        with disk.locked(self._gate, shared=True):
+            pass
+        with disk.locked(self._lock, shared=True):
+            yield
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """Pins that overlap could keep us out for ever, so new ones wait at a gate.
+
+        It opens now and then, since a pin's holder may be waiting for a thread that is at the gate.
+        """
+        with ExitStack() as stack:
+            pause = _GATE_SECONDS / 4
+            while not self._taken(stack):
+                time.sleep(pause := min(2 * pause, 8 * _GATE_SECONDS))
+            yield
+
+    def _taken(self, stack: ExitStack) -> bool:
+        with disk.locked(self._gate):
+            deadline = time.monotonic() + _GATE_SECONDS
+            while time.monotonic() < deadline:
+                with suppress(BlockingIOError):
+                    stack.enter_context(disk.locked(self._lock, wait=False))
+                    return True
+                time.sleep(0.002)
+        return False

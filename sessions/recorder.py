@@ -1,0 +1,135 @@
+"""What a session log needs from a database, beyond eventsourcing's recorder for it.
+
+We add: a format version, creation that is safe from many processes at once, a check that an
+append follows its stream's head, batches in which a conflict fails only its own append, a unique
+idempotency key, and the one permitted rewrite, which is to drop parts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+from eventsourcing.persistence import ApplicationRecorder
+
+from turnlog.errors import NewerFormatError
+from turnlog.release import __version__
+from turnlog.sessions import records
+from turnlog.sessions.records import Row
+
+FORMAT = 1
+LOCK_TIMEOUT_SECONDS = 60
+
+IS_AUDIT = "topic > 'audit/' AND topic < 'audit0'"
+"""A query uses the partial index only if it repeats the index's own condition."""
+INSERT = "INSERT INTO events (originator_id, originator_version, topic, state, key) VALUES "
+
+_OF_STREAM = "FROM events WHERE originator_id = ?"
+_PAGE = 2048
+
+
+class Rewrite:
+    """A transaction that keeps all other writers out. Reads still see the log as it was."""
+
+    def __init__(self, execute: Callable[[str, Iterable[Sequence[object]]], None]) -> None:
+        self._execute = execute
+
+    def insert(self, rows: Iterable[Row]) -> None:
+        self._execute(INSERT + "(?,?,?,?,?)", rows)
+
+    def erase_payload(self, stream: str, states: Iterable[tuple[int, bytes]]) -> None:
+        """Store each version's state again, as `records.without_parts` has left it."""
+        sql = "UPDATE events SET state = ? WHERE originator_id = ? AND originator_version = ?"
+        self._execute(sql, ((state, stream, version) for version, state in states))
+
+
+class Recorder(ABC):
+    ordinal: ClassVar[str]
+    """The name of the column that orders the whole store."""
+
+    @abstractmethod
+    def use(self) -> AbstractContextManager[ApplicationRecorder]:
+        """Wrap each use of the database in this. It reports failures as our own errors."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
+        """Commit several appends together, each whole or not at all. Says which were accepted.
+
+        `sizes` gives the number of rows in each.
+        """
+
+    @abstractmethod
+    def rewriting(self) -> AbstractContextManager[Rewrite]: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Leave nothing in the database's files of the parts that were dropped."""
+
+    @abstractmethod
+    def query(self, sql: str, *parameters: object) -> Sequence[Sequence[Any]]: ...
+
+    def has(self, stream: str, version: int) -> bool:
+        sql = f"SELECT 1 {_OF_STREAM} AND originator_version >= ? LIMIT 1"
+        return bool(self._glance(sql, stream, version))
+
+    def version_of_key(self, stream: str, key: bytes) -> int | None:
+        rows = self.query(f"SELECT originator_version {_OF_STREAM} AND key = ?", stream, key)
+        return rows[0][0] if rows else None
+
+    def audit_versions(self, stream: str, types: Sequence[str], after: int) -> list[int]:
+        wanted = f"topic IN ({','.join('?' * len(types))}) AND originator_version > ?"
+        sql = f"SELECT originator_version {_OF_STREAM} AND {IS_AUDIT} AND {wanted}"
+        return sorted(row[0] for row in self._glance(sql, stream, *types, after))
+
+    def ordinals(self, stream: str, upto: int) -> list[int]:
+        """Those of the stream's events, in the order of their versions."""
+        sql = f"SELECT {self.ordinal} {_OF_STREAM} AND originator_version <= ?"
+        return [row[0] for row in self.query(f"{sql} ORDER BY originator_version", stream, upto)]
+
+    def news(self, after: int) -> tuple[int, dict[str, set[str]]]:
+        """The last ordinal, and the types of each stream's events since the ordinal `after`."""
+        rows, news = self._ordered("originator_id, topic", after, 20000), dict[str, set[str]]()
+        for _, stream, event_type in rows:
+            news.setdefault(stream, set()).add(event_type)
+        return rows[-1][0] if rows else after, news
+
+    def lengths(self, stream: str | None = None) -> dict[str, int]:
+        """How many events each stream has, or this one."""
+        which = _OF_STREAM if stream else "FROM events"
+        sql = f"SELECT originator_id, COUNT(*) {which} GROUP BY 1"
+        return {row[0]: row[1] for row in self.query(sql, *filter(None, [stream]))}
+
+    def ledger(self, after: int, upto: int) -> Iterator[tuple[int, Row]]:
+        """Whole rows with ordinals in (after, upto], each with its ordinal."""
+        columns = "originator_id, originator_version, topic, state, key"
+        while after < upto and (rows := self._ordered(columns, after, min(_PAGE, upto - after))):
+            for after, stream, version, event_type, state, key in rows:
+                if after <= upto:
+                    yield after, (stream, version, event_type, state, key)
+
+    def hashes(self, after: int, upto: int) -> Iterator[tuple[int, bytes]]:
+        """The hashes that the events with ordinals in (after, upto] claim, and those ordinals."""
+        columns = f"originator_version, substr(state, 1, {records.HASH_END})"
+        while after < upto and (rows := self._ordered(columns, after, min(_PAGE, upto - after))):
+            for after, version, start in rows:
+                if after <= upto:
+                    yield after, records.stored_hash(version, start)
+
+    def _ordered(self, columns: str, after: int, limit: int) -> Sequence[Sequence[Any]]:
+        sql = f"SELECT {self.ordinal}, {columns} FROM events WHERE {self.ordinal} > ?"
+        return self.query(f"{sql} ORDER BY 1 LIMIT {limit}", after)
+
+    def _glance(self, sql: str, *parameters: object) -> Sequence[Sequence[Any]]:
+        """A query of a row or two, on a path where every microsecond counts."""
+        return self.query(sql, *parameters)
+
+    def _check_format(self, place: object) -> None:
+        for version, release in self.query("SELECT version, release FROM format"):
+            if version != FORMAT:
+                raise NewerFormatError(
+                    f"{place} has format {version}, written by turnlog {release}. This "
+                    f"is turnlog {__version__}, which reads format {FORMAT}. Upgrade turnlog."
+                )

@@ -1,0 +1,250 @@
+"""Check one session's history against itself and its objects, with no index and no snapshot."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Collection
+
+from msgspec import Struct
+
+from turnlog.attachments.names import safe_name
+from turnlog.attachments.objects import Contents
+from turnlog.errors import DamageError, ErasedError, NewerFormatError, SessionNotFoundError
+from turnlog.projections.prompt import empty_prompt
+from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART
+from turnlog.projections.summaries import summary_request
+from turnlog.projections.tracing import files_of
+from turnlog.projections.transcript import time_of
+from turnlog.replay.pieces import Pieces
+from turnlog.replay.report import Report
+from turnlog.replay.requests import check_body
+from turnlog.sessions import rules
+from turnlog.sessions.audit_events import Erased
+from turnlog.sessions.blocks import object_ids
+from turnlog.sessions.events import CompactionStarted, RequestSent, Run
+from turnlog.sessions.history import History
+from turnlog.sessions.records import Record
+from turnlog.sessions.streams import Streams
+
+FOLDS = ("chain", "payload", "rules", "projection")
+BYTES = ("object", "recipe")
+"""The checks fall into these two halves, which can run side by side."""
+
+TICK = 4096
+
+
+class Job(Struct, frozen=True):
+    name: str
+    stream: str
+    checks: tuple[str, ...] = (*FOLDS, *BYTES)
+
+
+class Findings(Struct):
+    report: Report
+    objects: set[str] = set()
+    """Those that were found sound."""
+
+
+def audit_sessions(
+    log: Streams,
+    objects: Contents,
+    jobs: list[Job],
+    audited: Collection[str],
+    tick: Callable[[int], None],
+) -> Findings:
+    """What a fork inherits from one of the `audited` streams is counted with that one.
+
+    `tick` is told of each further number of events that are done.
+    """
+    findings = Findings(Report())
+    for job in jobs:
+        with findings.report.catching(job.name):
+            history = History(log, job.name, job.stream)
+            inherited = max((f.version for f in history.forks if f.stream in audited), default=0)
+            try:
+                _SessionAudit(findings, history, objects, job.checks, inherited).run(tick)
+            except SessionNotFoundError as error:
+                raise DamageError("payload", "the catalog does not log its erasure") from error
+    return findings
+
+
+class _SessionAudit:
+    """One pass over a history. A check that fails stops, since all after it would fail too."""
+
+    def __init__(
+        self,
+        findings: Findings,
+        history: History,
+        objects: Contents,
+        checks: tuple[str, ...],
+        inherited: int,
+    ) -> None:
+        self._report, self._sound = findings.report, findings.objects
+        self._history = history
+        self._contents = objects
+        self._inherited = inherited
+        self._standing = rules.Standing()
+        self._prompt = empty_prompt()
+        self._pieces = Pieces(history, objects)
+        self._hasher = _RecipeHasher(self._pieces)
+        self._other_renderers = self._blind = 0
+        self._compaction: Record | None = None
+        self._bad_objects: set[str] = set()
+        every: dict[str, Callable[[Record], int]] = {
+            "payload": self._payload,
+            "rules": self._rules,
+            "object": self._objects,
+            "recipe": self._recipe,
+            "projection": self._projection,
+        }
+        self._checks = {check: run for check, run in every.items() if check in checks}
+        self._counts_events = "chain" in checks
+        self._passed = dict.fromkeys(checks, 0)
+
+    def run(self, tick: Callable[[int], None]) -> None:
+        report, name, events = self._report, self._history.name, 0
+        try:
+            for record in self._history.read():
+                self._check(record, own := record.version > self._inherited)
+                events += own and self._counts_events
+                if own and events % TICK == TICK - 1:
+                    tick(TICK)
+            tick(events % TICK)
+        finally:
+            for check, passed in (self._passed | {"chain": events}).items():
+                report.count(check, passed)
+        for number, why in (
+            (self._other_renderers, "were made by a renderer that this release does not have"),
+            (self._blind, "came between an event and its erasure"),
+        ):
+            if number:
+                report.skipped.append(f"session {name!r}, projection: {number} requests {why}")
+
+    def _check(self, record: Record, own: bool) -> None:
+        for check, run in tuple(self._checks.items()):
+            try:
+                self._passed[check] += run(record) * own
+            except (DamageError, ErasedError) as error:
+                damage = error if isinstance(error, DamageError) else DamageError(check, str(error))
+                self._report.fail(damage, self._history.name, record.version)
+                self._stop(record, *(self._checks if check == "payload" else [check]))
+                if not self._checks:
+                    return
+            except NewerFormatError as error:
+                self._report.skipped.append(f"session {self._history.name!r}, {check}: {error}")
+                del self._checks[check]
+
+    def _stop(self, record: Record, *checks: str) -> None:
+        self._report.skipped.append(
+            f"session {self._history.name!r}, {', '.join(checks)}: after event {record.version}"
+        )
+        for check in checks:
+            del self._checks[check]
+
+    def _payload(self, record: Record) -> int:
+        if None in record.parts and not record.erased_by:
+            record.part(record.parts.index(None))
+        if isinstance(event := record.event, Erased) and record.version > self._inherited:
+            who = signed_off(record, event.by, event.reason)
+            self._report.erased.append(
+                f"session {self._history.name!r}, event {record.version}: content of "
+                f"{len(event.stand_ins)} earlier events, {who}"
+            )
+        return 1
+
+    def _rules(self, record: Record) -> int:
+        self._standing = rules.follow(self._standing, record)
+        return 1
+
+    def _objects(self, record: Record) -> int:
+        sources = record.event.sources
+        for block in files_of(record.event):
+            if block.name != safe_name(block.name):
+                raise DamageError("object", f"the file name {block.name!r} is a path, or unsafe")
+            if not {*object_ids(block)} <= {*sources}:
+                raise DamageError("object", f"{block.name!r} is not among the event's sources")
+        for source in sources:
+            if isinstance(source, str) and not (
+                source in self._sound or source in self._bad_objects
+            ):
+                try:
+                    deque(self._contents.chunks(source), maxlen=0)
+                    self._sound.add(source)
+                except DamageError as error:  # One bad object says nothing of the next.
+                    self._bad_objects.add(source)
+                    self._report.fail(error, self._history.name, record.version)
+        return 0  # They are counted once each, when all sessions are done.
+
+    def _recipe(self, record: Record) -> int:
+        self._pieces.add(record)
+        if not isinstance(event := record.event, RequestSent) or record.version <= self._inherited:
+            return 0
+        if record.erased_by and record.parts[DIGEST_PART] is None:
+            return 0
+        check_body(record, event, *self._hasher.measure(event.recipe))
+        return 1
+
+    def _projection(self, record: Record) -> int:
+        prompt, checked = self._prompt, 0
+        if isinstance(event := record.event, CompactionStarted):
+            self._compaction = record
+        elif isinstance(event, RequestSent) and not record.erased_by:
+            checked = self._projected(record, event)
+        prompt.apply(record, self._history.read)
+        prompt.history.chunks.clear()  # Equal pieces mean equal bytes.
+        return checked
+
+    def _projected(self, record: Record, sent: RequestSent) -> bool:
+        if record.version < self._prompt.view.blind_until:
+            self._blind += 1
+        elif (expected := self._expected(sent)) is None:
+            self._other_renderers += 1
+        elif (self._prompt.url, *expected) == (
+            sent.url,
+            sent.recipe,
+            record.parts[FIRST_PIECE_PART:],
+        ):
+            return True
+        else:
+            detail = f"request {record.header.request} is not what the events call for"
+            raise DamageError("projection", detail)
+        return False
+
+    def _expected(self, sent: RequestSent) -> tuple[tuple[Run, ...], list[bytes]] | None:
+        """The recipe and the new pieces, if the renderer that made `sent` is one of today's."""
+        prompt = self._prompt
+        if sent.renderer == prompt.wire.renderer:
+            plan = prompt.plan()
+            return () if prompt.view.files.due else plan.recipe, plan.pieces
+        if self._compaction:
+            made = summary_request(prompt.view, self._compaction, self._history.read)
+            if made.renderer == sent.renderer:
+                return ((prompt.next_piece, len(made.pieces)),), made.pieces
+        return None
+
+
+def signed_off(record: Record, by: str, reason: str) -> str:
+    return f"by {by} on {time_of(record):%Y-%m-%d %H:%M} UTC ({reason or 'no reason given'})"
+
+
+class _RecipeHasher:
+    """Hashes each body from where it leaves the last, by keeping the state after each run."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self._marks: list[tuple[Run, int, hashlib._Hash]] = []
+
+    def measure(self, recipe: tuple[Run, ...]) -> tuple[int, bytes]:
+        """The length and the SHA-256 of the body."""
+        old, self._marks = self._marks, []
+        length, state = 0, hashlib.sha256()
+        for index, run in enumerate(recipe):
+            done = 0
+            if index < len(old) and old[index][0][0] == run[0] and old[index][0][1] <= run[1]:
+                (_, done), length, state = old[index]
+            if done < run[1]:
+                old, state = [], state.copy()
+                for data in self._pieces.expand((run[0] + done, run[1] - done)):
+                    state.update(data)
+                    length += len(data)
+            self._marks.append((run, length, state))
+        return length, state.digest()

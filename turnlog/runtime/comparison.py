@@ -1,0 +1,52 @@
+"""Ask another model what a recorded request asked."""
+
+from msgspec import Struct
+
+from turnlog.errors import ProviderError, RequestNotFoundError
+from turnlog.runtime.client import Client
+from turnlog.runtime.model import Model
+from turnlog.session import Session
+from turnlog.sessions.events import AssistantMessage, RequestFailed, RequestSent, Settings
+
+
+class Comparison(Struct, frozen=True):
+    fork: str
+    """The session in which the other model was asked."""
+    models: tuple[str, str]
+    replies: tuple[AssistantMessage | None, AssistantMessage]
+    """The recorded one, if that request got any, and the new one."""
+
+
+def recorded(session: Session, number: int) -> tuple[int, Settings, AssistantMessage | None]:
+    """The last version before a request, the settings that it was made with, and its reply."""
+    found, settings, reply = None, None, None
+    for entry in session.transcript():
+        match entry.event:
+            case Settings() if found is None:
+                settings = entry.event
+            case RequestSent(aside=False, renderer=renderer) if entry.request == number:
+                found = None if "+summary/" in renderer else entry.version - 1
+            case AssistantMessage() if entry.request == number:
+                reply = entry.event
+    if found is None or settings is None:
+        raise RequestNotFoundError(
+            f"session {session.name!r} has no request {number} that turnlog made for a turn"
+        )
+    return found, settings, reply
+
+
+async def ask(fork: Session, model: Model) -> AssistantMessage:
+    """One attempt. The tools that the reply asks for are not run."""
+    request, reply, client = fork.log_request(), model.api.reply(), Client()
+    try:
+        await client.send(model, request, reply, lambda _: None)
+        message = reply.finished()
+    except ProviderError as error:
+        fork.append(RequestFailed(str(error), error.status))
+        fork.recover("failed")
+        raise
+    finally:
+        await client.aclose()
+    fork.append(message)
+    fork.recover()
+    return message
