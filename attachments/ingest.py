@@ -57,13 +57,11 @@ def ingest(
 
             picture = normalise(original.path, name, media_type)
         objects.publish(original)
-    sent = original
-    if picture is not None and picture.data is not None:
-        with objects.stage([picture.data]) as sent:
-            objects.publish(sent)
     if picture is None:
-        objects.link(sent.id, name)
-    return Ingested(name, sent.id, sent.size, original.id, picture)
+        objects.link(original.id, name)
+    elif picture.data is not None:
+        return Ingested(name, objects.put(picture.data), len(picture.data), original.id, picture)
+    return Ingested(name, original.id, original.size, original.id, picture)
 
 
 def _chunks(source: _Bytes, name: str) -> Iterator[bytes]:

@@ -94,6 +94,12 @@ class Objects:
             os.utime(path)
             disk.sync(path.parent)
 
+    def put(self, content: bytes) -> str:
+        """Returns its id."""
+        with self.stage([content]) as staged:
+            self.publish(staged)
+        return staged.id
+
     def stored(self) -> Iterator[Stored]:
         for path in self._root.glob("file-objects/*/*"):
             with suppress(FileNotFoundError):

@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 NAMES = ["appends", "turns", "resume", "verify", "disk", "ingest", "startup", "sizes"]
+NAMES += ["items", "recording"]
 NAMES += ["extraction", "reading", "search", "longevity", "host", "page"]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -34,7 +34,9 @@ def ours(sessions: int, texts: list[str]) -> float:
         return (time.perf_counter() - starts[0]) / sessions / len(texts)
 
 
-def peer(sessions: int, texts: list[str]) -> float:
+def from_asyncio(handles: list, texts: list[str]) -> float:
+    """Through any sessions of the Agents SDK."""
+
     async def write(session, some):
         for text in some:
             await session.add_items([{"role": "user", "content": text}])
@@ -45,14 +47,18 @@ def peer(sessions: int, texts: list[str]) -> float:
         await asyncio.gather(*(write(handle, texts) for handle in handles))
         return time.perf_counter() - start
 
+    return asyncio.run(write_all()) / len(handles) / len(texts)
+
+
+def peer(sessions: int, texts: list[str]) -> float:
     with scratch() as folder:
         handles = [SQLiteSession(f"s{i}", folder / "peer.db") for i in range(sessions)]
         with closing(sqlite3.connect(folder / "peer.db")) as database:
             assert database.execute("PRAGMA synchronous").fetchone() == (2,), "it must be FULL"
-        seconds = asyncio.run(write_all())
+        seconds = from_asyncio(handles, texts)
         for handle in handles:
             handle.close()
-    return seconds / sessions / len(texts)
+    return seconds
 
 
 def run():

@@ -6,8 +6,9 @@ from hashlib import sha256
 from msgspec import Struct
 
 from turnlog.projections.prompt import Prompt
-from turnlog.projections.recipes import Chunk, Embed
+from turnlog.projections.recipes import Chunk
 from turnlog.projections.wire import TAIL
+from turnlog.sessions.blocks import Embed
 
 
 class Block(Struct, frozen=True):

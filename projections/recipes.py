@@ -4,13 +4,12 @@ A piece is a list of segments: literal bytes, a slice of an event's payload, or 
 object. None of this knows any provider's format, so a body outlives the renderer that made it.
 """
 
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from turnlog.sessions.blocks import Count, ObjectId
+from turnlog.sessions.blocks import Count, Embed
 from turnlog.sessions.events import RequestSent, Run
 from turnlog.sessions.records import Record
 
@@ -18,18 +17,6 @@ DIGEST_PART = 1
 FIRST_PIECE_PART = 2
 
 _SHORTEST_SLICE = 12  # Anything shorter takes less room as a literal.
-
-
-class Embed(Struct, frozen=True, omit_defaults=True):
-    """An object in base64, or else its first `text` bytes as the inside of a JSON string."""
-
-    object: ObjectId
-    text: Count | None = None
-
-    def encode(self, content: bytes) -> bytes:
-        if self.text is None:
-            return b64encode(content)
-        return msgspec.json.encode(content[: self.text].decode(errors="ignore"))[1:-1]
 
 
 class Quote(Struct, frozen=True):
@@ -46,10 +33,12 @@ Slice = tuple[Count, Count, Count]
 """An event's version, and an offset and a length in its payload."""
 
 
-class Piece(Struct, frozen=True, array_like=True):
+class Piece(Struct, frozen=True, array_like=True, omit_defaults=True):
     sources: list[Count]
     """The events whose content it carries. Its objects are those of its segments."""
     segments: list[bytes | Slice | Embed]
+    runs: tuple[Run, ...] = ()
+    """Earlier pieces, which follow the segments."""
 
 
 class Request(Struct, frozen=True):
@@ -68,7 +57,7 @@ class Request(Struct, frozen=True):
         return f"<Request {self.number}: {len(self.body)} bytes to {self.url}>"
 
 
-_pack = msgspec.msgpack.Encoder().encode
+pack = msgspec.msgpack.Encoder().encode
 unpack_piece = msgspec.msgpack.Decoder(Piece).decode
 
 
@@ -88,7 +77,7 @@ def piece(fragment: Fragment, record: Record | None, sources: list[int]) -> byte
             segments[-1] += item
         else:
             segments.append(item)
-    return _pack(Piece(sources, segments))
+    return pack(Piece(sources, segments))
 
 
 def chunks(fragment: Fragment) -> list[Chunk]:

@@ -12,20 +12,23 @@ from typing import Any, TypeVar
 
 import msgspec
 import zstandard
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from turnlog.attachments.index import Index
 from turnlog.projections.bodies import Block, Bodies
 from turnlog.projections.prompt import Prompt, empty_prompt
-from turnlog.projections.recipes import Chunk, Embed
+from turnlog.projections.recipes import Chunk
 from turnlog.projections.wire import WIRES
 from turnlog.release import __version__
+from turnlog.sessions.blocks import Embed
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Position
 from turnlog.sessions.rules import Standing
 
 _BLOCK_CHUNKS = 4096
-_PREFIX = " ".join(["snapshot", __version__, *(wire.renderer for wire in WIRES.values())]).encode()
+_PREFIX = " ".join(
+    ["snapshot 2", __version__, *(wire.renderer for wire in WIRES.values())]
+).encode()
 
 _T = TypeVar("_T")
 
@@ -39,6 +42,11 @@ class _SavedPrompt(Struct, array_like=True):
     position: Position
     prompt: Prompt
     blocks: list[bytes]
+
+
+class _SavedFold(Struct, array_like=True):
+    position: Position
+    fold: Raw
 
 
 class Snapshots:
@@ -74,6 +82,18 @@ class Snapshots:
         entries = {block.key: _pack(block.chunks) for block in bodies.blocks if block.key in wanted}
         saved = _SavedPrompt(position, bodies.prompt, keys)
         self._save({**entries, self._key(b"prompt/"): _pack(saved)}, position)
+
+    def fold(self, kind: type[_T], upto: int) -> tuple[_T, int]:
+        """Any other fold, and the version that it has reached."""
+        for value in self._candidates(f"{kind.__name__}/".encode()):
+            saved = _unpack(value, _SavedFold)
+            if saved and saved.position.version <= upto and self._stands(saved.position):
+                return msgspec.msgpack.decode(saved.fold, type=kind), saved.position.version
+        return kind(), 0
+
+    def save_fold(self, fold: object, position: Position) -> None:
+        saved = _SavedFold(position, Raw(msgspec.msgpack.encode(fold)))
+        self._save({self._key(f"{type(fold).__name__}/".encode()): _pack(saved)}, position)
 
     def _stands(self, position: Position) -> bool:
         return self._history.includes(position) and not self._history.losses(position.version)

@@ -14,13 +14,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.attachments.names import file_path
-from turnlog.projections import stand_ins
-from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART, Embed, unpack_piece
+from turnlog.projections import recorded, stand_ins
+from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART, unpack_piece
+from turnlog.projections.recorded import BODY_PART, Said
+from turnlog.projections.recorded_tracing import Quotes, items_without, texts_of
 from turnlog.projections.references import objects_of
 from turnlog.projections.stand_ins import Mentions
 from turnlog.sessions import payloads
 from turnlog.sessions.audit_events import Loss, PartOf
-from turnlog.sessions.blocks import Attachment, object_ids
+from turnlog.sessions.blocks import Attachment, Embed, object_ids
 from turnlog.sessions.control_events import CommandRan, Goal, Submitted
 from turnlog.sessions.events import (
     AssistantMessage,
@@ -32,11 +34,13 @@ from turnlog.sessions.events import (
     Message,
     Opaque,
     RequestSent,
+    Run,
     ToolResult,
     UserMessage,
     WithBlocks,
 )
 from turnlog.sessions.history import NOTHING
+from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest, RecordedResponse
 from turnlog.sessions.records import Record
 
 _SHORTEST_BARE_NAME = 8  # With no extension, a shorter name is likely to be an ordinary word.
@@ -46,12 +50,14 @@ class Doomed(Struct):
     events: set[tuple[str, int]] = set()
     """By stream and version."""
     objects: set[str] = set()
+    texts: set[str] = set()
+    """Of another program's messages."""
     names: dict[str, set[str]] = {}
     """Every file name met so far, and the objects that have had it."""
 
     @property
-    def extent(self) -> tuple[int, int, int]:
-        return len(self.events), len(self.objects), sum(map(len, self.names.values()))
+    def extent(self) -> int:
+        return len(self.events) + sum(map(len, [self.objects, self.texts, *self.names.values()]))
 
     def mentions(self) -> Mentions:
         """A name stays if a file that stays has it too."""
@@ -90,6 +96,7 @@ class _Tracer:
         self.found = Trace()
         self._doomed = doomed
         self._mentions = doomed.mentions()
+        self._quotes = Quotes(doomed.texts)
         self._blanked: set[int] = set()
         self._origins: dict[int, str] = {}
         self._objects_seen: set[str] = set()
@@ -105,6 +112,8 @@ class _Tracer:
             return
         if isinstance(event, RequestSent):
             self._request(record, event)
+        elif isinstance(event, RecordedResponse):
+            self._response(record, event)
         if isinstance(event, Submitted | CommandRan):
             self._origins[record.version] = record.stream
         for block in files_of(event):
@@ -116,13 +125,17 @@ class _Tracer:
         elif isinstance(event, Compacted):
             self._summary = replace(event, usage=None, sources=(record.version,))
         kept = record.version not in self._blanked
-        if isinstance(event, AssistantMessage) and found.stand_ins and kept:
+        if isinstance(event, AssistantMessage | RecordedResponse) and found.parts and kept:
             found.replies.append(record.version)
         self._objects_seen.update(source for source in event.sources if isinstance(source, str))
 
     def _left_of(self, record: Record) -> Event:
         event, objects, changed = record.event, self._doomed.objects, self.found.stand_ins
-        named = (record.stream, record.version) in self._doomed.events
+        named = self._named(record)
+        if isinstance(event, ItemsAdded):
+            if named:
+                self._doom(recorded.said_in(record), objects_of(record))
+            return items_without(event, named, self._quotes, objects)
         if not (named or event.sources or changed):
             return event
         carried = {s for s in event.sources if s in objects or s in changed}
@@ -154,7 +167,7 @@ class _Tracer:
                         (self._origins[s], s) for s in origins if s in self._origins
                     }
                     return self._blank(record)
-            case RequestSent():
+            case RequestSent() | RecordedResponse():
                 return replace(event, sources=tuple(s for s in event.sources if s not in carried))
             case _ if named or carried - own:
                 return self._blank(record)
@@ -181,27 +194,63 @@ class _Tracer:
             self._drop(record, sorted({0, *extra}), again=0)
 
     def _request(self, record: Record, event: RequestSent) -> None:
-        lost = []
-        if self.found.stand_ins or self._doomed.objects:
+        lost, named = [], self._new_messages(record) if self._named(record) else ()
+        if named or self.found.parts or self._doomed.objects or self._quotes:
             for index, packed in enumerate(record.parts[FIRST_PIECE_PART:]):
-                if packed is not None and self._carries(packed):
+                if packed is not None and (index in named or self._carries(packed, event.aside)):
                     lost.append(FIRST_PIECE_PART + index)
                     self._lost_pieces.append(self._pieces + index)
         self._pieces += len(record.parts) - FIRST_PIECE_PART
-        gone = self._lost_pieces
-        if any(bisect_left(gone, at) < bisect_left(gone, at + count) for at, count in event.recipe):
+        if self._meets_lost(event.recipe):
             lost.insert(0, DIGEST_PART)
             self.found.requests.append(record.header.request or 0)
         self._drop(record, lost)
 
-    def _carries(self, packed: bytes) -> bool:
+    def _response(self, record: Record, event: RecordedResponse) -> None:
+        if (packed := record.parts[BODY_PART]) is None:
+            return
+        if named := self._named(record):
+            self._doom(recorded.said_in(record), objects_of(record))
+        quoting = self._quotes and self._quotes.found_in(
+            recorded.text_of_piece(packed), recorded.said_in(record)
+        )
+        if named or quoting or not self._doomed.objects.isdisjoint(objects_of(record)):
+            self._blanked.add(record.version)
+            self._drop(record, [BODY_PART])
+
+    def _new_messages(self, record: Record) -> set[int]:
+        """The pieces that a recorded request adds to the talk: all, if none can be made out."""
+        texts = [recorded.text_of_piece(p or b"") for p in record.parts[FIRST_PIECE_PART:]]
+        said = [[s for s in recorded.in_request(t) if s.role in ("user", "tool")] for t in texts]
+        chosen = {index for index, found in enumerate(said) if found}
+        if not (chosen or record.erased_by):
+            chosen = set(range(len(texts)))
+        for index in chosen:
+            self._doom(said[index], recorded.files_in(texts[index]))
+        return chosen
+
+    def _doom(self, said: list[Said], objects: list[str]) -> None:
+        self._doomed.texts |= texts_of(said)
+        self._doomed.objects.update(objects)
+
+    def _named(self, record: Record) -> bool:
+        return (record.stream, record.version) in self._doomed.events
+
+    def _carries(self, packed: bytes, is_recorded: bool) -> bool:
         piece = unpack_piece(packed)
         embedded = (segment.object for segment in piece.segments if isinstance(segment, Embed))
+        text = recorded.text_of(piece.segments) if is_recorded and self._quotes else ""
         return (
             any(source in self.found.stand_ins for source in piece.sources)
             or not self._doomed.objects.isdisjoint(embedded)
+            or self._meets_lost(piece.runs)
             or self._mentions.digest_in(packed)
+            or bool(text and self._quotes.found_in(text, recorded.in_request(text)))
         )
+
+    def _meets_lost(self, runs: Iterable[Run]) -> bool:
+        lost = self._lost_pieces
+        return any(bisect_left(lost, at) < bisect_left(lost, at + count) for at, count in runs)
 
     def _drop(self, record: Record, parts: Iterable[int], again: int | None = None) -> None:
         """`again` is named even if it has gone already, as its stand-in is being replaced."""
@@ -222,7 +271,8 @@ def by_stream(traces: Iterable[Trace]) -> dict[str, dict[int, set[int]]]:
 
 def is_erasable(record: Record) -> bool:
     """Whether it can be named for erasure by itself."""
-    return isinstance(record.event, Message | Submitted | CommandRan | Compacted | Opaque)
+    ours = Message | Submitted | CommandRan | Compacted | Opaque
+    return isinstance(record.event, ours | RecordedRequest | RecordedResponse | ItemsAdded)
 
 
 def files_in(record: Record) -> Iterator[tuple[str, set[str]]]:
@@ -230,6 +280,11 @@ def files_in(record: Record) -> Iterator[tuple[str, set[str]]]:
     for block in files_of(record.event):
         path = file_path(block.attachment_id, block.name)
         yield block.attachment_id, {block.name, path, *object_ids(block)}
+    if isinstance(record.event, RecordedRequest | RecordedResponse | ItemsAdded):
+        yield from ((object_id, {object_id}) for object_id in objects_of(record))
+        for said in recorded.said_in(record) if record.event.sources else ():
+            inline = (b for b in said.blocks if isinstance(b, recorded.InlineFile) and b.name)
+            yield from ((file.attachment_id, {file.name}) for file in inline)
 
 
 def _admitted(event: Event) -> tuple[Event, bytes]:

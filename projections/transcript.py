@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
+from turnlog.projections.recorded import Said, said_in
 from turnlog.sessions.events import Event
 from turnlog.sessions.records import Record
 
@@ -21,14 +22,17 @@ class Entry(Struct, frozen=True):
     """`Opaque` if this release does not know the type."""
     erased: bool = False
     """Some or all of it was erased. `event` is what is left."""
+    said: list[Said] = []
+    """In another program's request, response or items: the messages that can be made out."""
 
 
 def transcript(records: Iterable[Record]) -> Iterator[Entry]:
     for record in records:
         if not (erased := bool(record.erased_by)):
             record.part(0)
-        request = record.header.request
-        yield Entry(record.version, time_of(record), record.type, request, record.event, erased)
+        request, event = record.header.request, record.event
+        said = said_in(record) if event.aside else []
+        yield Entry(record.version, time_of(record), record.type, request, event, erased, said)
 
 
 def time_of(record: Record) -> datetime:

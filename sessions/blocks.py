@@ -1,7 +1,9 @@
 """The blocks that messages are made of."""
 
+from base64 import b64encode
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec import Meta, Raw, Struct
 
 ObjectId = Annotated[str, Meta(pattern=r"\Asha256:[0-9a-f]{64}\Z")]
@@ -53,6 +55,21 @@ class ProviderBlock(Struct, frozen=True, tag="provider"):
     """A part of a reply that only its provider understands, such as signed reasoning."""
 
     data: Raw
+
+
+class Embed(Struct, frozen=True, omit_defaults=True):
+    """An object's place in a body. With `text`, its first so many bytes, inside a JSON string."""
+
+    object: ObjectId
+    text: Count | None = None
+    form: Literal["base64", "base64url", "raw"] = "base64"
+
+    def encode(self, content: bytes) -> bytes:
+        if self.text is not None:
+            return msgspec.json.encode(content[: self.text].decode(errors="ignore"))[1:-1]
+        if self.form == "raw":
+            return content
+        return b64encode(content, b"-_" if self.form == "base64url" else None)
 
 
 Attachment = FileBlock | ImageBlock

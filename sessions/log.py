@@ -57,7 +57,7 @@ class Log(Streams):
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
-        self._commits = CommitQueue(self._commit)
+        self._commits = CommitQueue(self.append_each)
 
     def close(self) -> None:
         self.recorder.close()
@@ -69,6 +69,11 @@ class Log(Streams):
                 f"another writer has changed the session since version {sealed[0].version - 1}, "
                 "so nothing was written. Refresh it and try again."
             )
+
+    def append_each(self, batch: list[list[Record]]) -> list[bool]:
+        """Several appends in one commit. Says which were written."""
+        rows = records.rows([*chain.from_iterable(batch)])
+        return self.recorder.insert_batch(rows, [*map(len, batch)])
 
     def announce(self, decide: Callable[[], Event | None], actor: bytes | None) -> None:
         """Add to the catalog. If the catalog moves on first, `decide` is asked again."""
@@ -132,7 +137,3 @@ class Log(Streams):
             else:
                 heads[stream] = version, record.hash
                 yield record
-
-    def _commit(self, batch: list[list[Record]]) -> list[bool]:
-        rows = records.rows([*chain.from_iterable(batch)])
-        return self.recorder.insert_batch(rows, [*map(len, batch)])

@@ -7,6 +7,7 @@ import msgspec
 from turnlog.errors import InvalidEventError
 from turnlog.sessions import audit_events as audit_events  # Registers their types.
 from turnlog.sessions import control_events as control_events
+from turnlog.sessions import recorded_events as recorded_events
 from turnlog.sessions.blocks import TextBlock, object_ids
 from turnlog.sessions.events import EVENT_TYPES, Event, Opaque, WithBlocks
 

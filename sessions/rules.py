@@ -42,6 +42,7 @@ from turnlog.sessions.events import (
     UserMessage,
     Withdrawn,
 )
+from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest, RecordedResponse
 from turnlog.sessions.records import Record
 
 Phase = Literal["READY", "WAITING", "CALLING"]
@@ -93,7 +94,8 @@ class Standing(Struct, frozen=True, array_like=True, gc=False):
     """The version of the settings in force."""
     has_messages: bool = False
     requests: int = 0
-    waiting: bool = False
+    waiting: int = 0
+    """The number of our own request that has no outcome yet, if there is one."""
     calls: tuple[OpenCall, ...] = ()
     in_turn: bool = False
     """A request has been sent since the last turn ended or the last reply settled it."""
@@ -125,16 +127,18 @@ def advance(now: Standing, event: Event) -> Step:
 
     request = link = None
     match event:
+        case ItemsAdded():  # Out of its turn, as it is the commonest.
+            after = replace(now, version=version)
         case UserMessage():
-            after = replace(now, version=version, has_messages=True, waiting=False, owes_reply=True)
+            after = replace(now, version=version, has_messages=True, waiting=0, owes_reply=True)
         case AssistantMessage():
             calls = tuple([OpenCall(c.id, (version, i)) for i, c in enumerate(event.calls)])
             if calls and len({call.id for call in calls}) < len(calls):
                 raise InvalidEventError("two tool calls in one message have the same id")
-            request = now.requests if now.waiting else None
+            request = now.waiting or None
             # What arrived of a broken reply comes before the failure that ends its request.
             broken = event.finish in ("interrupted", "failed")
-            waiting, goes_on = now.waiting and broken, broken or bool(calls)
+            waiting, goes_on = now.waiting if broken else 0, broken or bool(calls)
             after = replace(
                 now,
                 version=version,
@@ -144,12 +148,18 @@ def advance(now: Standing, event: Event) -> Step:
                 in_turn=now.in_turn and goes_on,
                 owes_reply=now.owes_reply and goes_on,
             )
+        case RecordedRequest():
+            after = replace(now, version=version, requests=(request := now.requests + 1))
+        case RecordedResponse():
+            if not 0 < (request := event.request) <= now.requests:
+                raise InvalidEventError(f"there is no request {request} to answer")
+            after = replace(now, version=version)
         case RequestSent():
             check_sendable(now)
             request = now.requests + 1
-            after = replace(now, version=version, requests=request, waiting=True, in_turn=True)
+            after = replace(now, version=version, requests=request, waiting=request, in_turn=True)
         case TurnEnded():
-            after = replace(now, version=version, waiting=False, in_turn=False, owes_reply=False)
+            after = replace(now, version=version, waiting=0, in_turn=False, owes_reply=False)
         case ToolStarted() | ApprovalAsked() | ApprovalDecided():
             call = _open_call(now, event.call_id)
             calls = tuple([_moved_on(call, event) if c is call else c for c in now.calls])
@@ -159,16 +169,16 @@ def advance(now: Standing, event: Event) -> Step:
             calls = tuple([c for c in now.calls if c is not call])
             after, link = replace(now, version=version, calls=calls), call.link
         case RequestFailed():
-            after, request = replace(now, version=version, waiting=False), now.requests
+            after, request = replace(now, version=version, waiting=0), now.waiting
         case TurnRetried():
             after = replace(now, version=version, owes_reply=now.has_messages)
         case Compacted():
             if not 0 < event.upto < version:
                 raise InvalidEventError(f"there is no event {event.upto} to compact up to")
-            request = now.requests if now.waiting else None
-            after = replace(now, version=version, waiting=False, in_turn=now.owes_reply)
+            request = now.waiting or None
+            after = replace(now, version=version, waiting=0, in_turn=now.owes_reply)
         case SessionStarted() if event.depth:  # The request in flight is its parent's.
-            after = replace(now, version=version, waiting=False, in_turn=False, owes_reply=False)
+            after = replace(now, version=version, waiting=0, in_turn=False, owes_reply=False)
         case Erased():
             calls = tuple([_voided(c) if c.link[0] in event.replaced else c for c in now.calls])
             after = replace(now, version=version, calls=calls)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from turnlog.errors import TurnlogError as TurnlogError
     from turnlog.host.server import serve as serve
     from turnlog.projections.recipes import Request as Request
+    from turnlog.projections.replies import read_reply as read_reply
     from turnlog.replay.bundle_audit import verify_bundle as verify_bundle
     from turnlog.runtime.agent import Agent as Agent
     from turnlog.runtime.code import code as code
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from turnlog.runtime.commands.registry import Invocation as Invocation
     from turnlog.runtime.config import Config as Config
     from turnlog.runtime.model import Model as Model
-    from turnlog.runtime.providers import read_reply as read_reply
     from turnlog.runtime.read import read as read
     from turnlog.runtime.scripted import ScriptedModel as ScriptedModel
     from turnlog.runtime.search import search as search
@@ -59,7 +59,7 @@ _MODULES = {
     "runtime.config": "Config",
     "runtime.model": "Model",
     "runtime.read": "read",
-    "runtime.providers": "read_reply",
+    "projections.replies": "read_reply",
     "runtime.scripted": "ScriptedModel",
     "runtime.search": "search",
     "runtime.tools": "Tool ToolContext ToolOutput",

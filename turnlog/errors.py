@@ -101,6 +101,12 @@ class ImportRefusedError(TurnlogError):
     code = "IMPORT_REFUSED"
 
 
+class ReplayMismatchError(TurnlogError):
+    """A request is not among those that were recorded. The message says how it differs."""
+
+    code = "REPLAY_MISMATCH"
+
+
 class NewerFormatError(TurnlogError):
     """The store, or an event that shapes the request, needs a later release."""
 

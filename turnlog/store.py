@@ -5,7 +5,7 @@ import secrets
 import shutil
 import threading
 from collections import Counter, deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -48,7 +48,7 @@ from turnlog.sessions.log import CATALOG, ORIGIN, Log, first_row, new_id, seal
 from turnlog.sessions.records import Position, Record
 from turnlog.sessions.sqlite import FILE, SQLiteRecorder
 
-_SNAPSHOTS_AT_CLOSE = 8  # Enough for a script. A host's other sessions catch up when next used.
+SNAPSHOTS_AT_CLOSE = 8  # Enough for a script. A host's other sessions catch up when next used.
 
 
 class ObjectInfo(Struct, frozen=True):
@@ -104,7 +104,7 @@ class BaseStore:
         self.log = self._place.log()
         self.objects = self._place.objects()
         self._index = Index.acquire(self.home / "index")
-        self._due: deque[str] = deque(maxlen=_SNAPSHOTS_AT_CLOSE)
+        self._due: deque[str] = deque(maxlen=SNAPSHOTS_AT_CLOSE)
         self._actor = actor.bytes if actor else None
         self._shared = Home(
             self.home,
@@ -117,6 +117,8 @@ class BaseStore:
             self._start,
         )
         self._claiming = threading.Lock()
+        self.closing = ExitStack()
+        """What must be done while the store is still open."""
         self._closed = False
         with suppress(TurnlogError):  # `verify` and `gc` tell of one that cannot be finished.
             self.finish_erasures()
@@ -133,6 +135,7 @@ class BaseStore:
             return
         self._closed = True
         try:
+            self.closing.close()
             for name in list(self._due):
                 with suppress(TurnlogError):  # Whoever next needs the session is told.
                     self.session(name, create=False).snapshot()

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Raw, Struct
 
-from turnlog.projections.recipes import Embed, Quote
+from turnlog.projections.recipes import Quote
 from turnlog.projections.seen import Document, FileText, Media, Part, Seen
-from turnlog.sessions.blocks import TextBlock, ToolCall
+from turnlog.sessions.blocks import Embed, TextBlock, ToolCall
 from turnlog.sessions.events import Settings
 
 TAIL = b"]}"

@@ -1,10 +1,10 @@
 """Anthropic's Messages."""
 
-from turnlog.projections.recipes import Embed, Quote
+from turnlog.projections.recipes import Quote
 from turnlog.projections.seen import Document, Media, Part, Seen
 from turnlog.projections.wire import format as json
 from turnlog.projections.wire.format import Json, Wire, encode
-from turnlog.sessions.blocks import ProviderBlock, TextBlock, ToolCall
+from turnlog.sessions.blocks import Embed, ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Settings, ToolResult
 
 _MAX_TOKENS = 16_000

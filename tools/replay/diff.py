@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from turnlog.attachments.objects import Objects
+from turnlog.replay.caching import cache_break
 from turnlog.replay.difference import difference, shared_length
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import Rebuilt, rebuild
@@ -45,10 +46,14 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
     a, b = old.request, new.request
     shared = shared_length(a.body, b.body)
     if a.url != b.url:
-        cause = _broken_by(history, old, new, "url")
+        cause = (
+            _cause(new, "the address") if new.event.aside else _broken_by(history, old, new, "url")
+        )
         return Diff(a.number, b.number, "breaks", shared, "url", a.url, b.url, cause)
     if a.body == b.body:
         return Diff(a.number, b.number, "same", shared)
+    if old.event.aside or new.event.aside:
+        return _of_recorded(old, new, shared)
     found = difference(a.body, b.body)
     path, excerpts = found.path, (found.before, found.after)
     if shared >= _history_end(old, pieces):
@@ -56,6 +61,19 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
         return Diff(a.number, b.number, "extends", shared, path, *excerpts, cause)
     cause = _broken_by(history, old, new, path)
     return Diff(a.number, b.number, "breaks", shared, path, *excerpts, cause)
+
+
+def _of_recorded(old: Rebuilt, new: Rebuilt, shared: int) -> Diff:
+    """Another program may put the fields in any order, and a cache goes by their meaning."""
+    a, b = old.request, new.request
+    changed, found = cache_break(a.body, b.body)
+    relation: Literal["extends", "breaks"] = "breaks" if changed else "extends"
+    cause = _cause(new, changed)
+    return Diff(a.number, b.number, relation, shared, found.path, found.before, found.after, cause)
+
+
+def _cause(new: Rebuilt, changed: str) -> Cause:
+    return Cause(new.version, new.event.type, changed and f"the program changed {changed}")
 
 
 def _history_end(sent: Rebuilt, pieces: Pieces) -> int:

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 
 from turnlog.attachments.objects import Contents, read
 from turnlog.errors import DamageError
-from turnlog.projections.recipes import FIRST_PIECE_PART, Embed, Piece, unpack_piece
-from turnlog.sessions.events import RequestSent, Run
+from turnlog.projections.recipes import FIRST_PIECE_PART, Piece, unpack_piece
+from turnlog.sessions.blocks import Embed
+from turnlog.sessions.events import RequestSent, Run, WithBlocks
 from turnlog.sessions.history import History
+from turnlog.sessions.recorded_events import RecordedRequest
 from turnlog.sessions.records import Record
 
 _KEPT_BYTES = 256 * 2**20
 _REREAD_EVENTS = 256
+_DEEPEST = 16
 
 
 def is_request(record: Record) -> bool:
     """By its type, since its payload may be gone."""
-    return record.type == RequestSent.type
+    return record.type in (RequestSent.type, RecordedRequest.type)
 
 
 class Pieces:
@@ -37,7 +40,7 @@ class Pieces:
         self._version = record.version
         if is_request(record):
             self._pieces += record.parts[FIRST_PIECE_PART:]
-        else:
+        elif not record.event.aside or isinstance(record.event, WithBlocks):
             self._keep(record)
 
     def piece(self, number: int) -> Piece:
@@ -52,9 +55,9 @@ class Pieces:
             detail = f"piece {number} is unreadable: {error}"
             raise DamageError("recipe", detail, self._version) from error
 
-    def expand(self, run: Run) -> Iterator[bytes]:
+    def expand(self, run: Run, depth: int = 0) -> Iterator[bytes]:
         for number in range(run[0], sum(run)):
-            for segment in self.piece(number).segments:
+            for segment in (piece := self.piece(number)).segments:
                 if isinstance(segment, bytes):
                     yield segment
                 elif isinstance(segment, Embed):
@@ -62,6 +65,10 @@ class Pieces:
                 else:
                     version, offset, length = segment
                     yield self._payload(version)[offset : offset + length]
+            for inner in piece.runs:
+                if depth == _DEEPEST or sum(inner) > number:
+                    raise DamageError("recipe", f"piece {number} is nested wrongly", self._version)
+                yield from self.expand(inner, depth + 1)
 
     def _payload(self, version: int) -> bytes:
         if version not in self._payloads:

@@ -194,6 +194,8 @@ class _SessionAudit:
         return checked
 
     def _projected(self, record: Record, sent: RequestSent) -> bool:
+        if sent.aside:  # Another program made it, of messages that are its own affair.
+            return False
         if record.version < self._prompt.view.blind_until:
             self._blind += 1
         elif (expected := self._expected(sent)) is None:

@@ -15,8 +15,8 @@ import trio
 
 from turnlog.errors import ProviderError
 from turnlog.projections.recipes import Request
+from turnlog.projections.replies.reply import Reply, error_message, is_out_of_quota, reported_error
 from turnlog.runtime.model import Model
-from turnlog.runtime.providers.reply import Reply, error_message, is_out_of_quota, reported_error
 
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120

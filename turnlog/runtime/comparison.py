@@ -37,7 +37,7 @@ def recorded(session: Session, number: int) -> tuple[int, Settings, AssistantMes
 
 async def ask(fork: Session, model: Model) -> AssistantMessage:
     """One attempt. The tools that the reply asks for are not run."""
-    request, reply, client = fork.log_request(), model.api.reply(), Client()
+    request, reply, client = fork.log_request(), model.new_reply(), Client()
     try:
         await client.send(model, request, reply, lambda _: None)
         message = reply.finished()

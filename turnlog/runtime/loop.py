@@ -166,7 +166,7 @@ class Loop:
         """Each attempt is a logged request, and each failure is logged with what had arrived."""
         model, pending = self.schedule.model, self.schedule.pending
         for retries in range(model.retries + 1):
-            reply = model.api.reply()
+            reply = model.new_reply()
             try:
                 await self._client.send(model, request, reply, on_text or (lambda _: None))
                 return reply.finished()

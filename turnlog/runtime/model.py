@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import httpx2
 
 from turnlog.errors import InvalidArgumentError
+from turnlog.projections.replies import REPLIES
 from turnlog.projections.wire import WIRES
 from turnlog.runtime.providers import APIS
 from turnlog.sessions.endpoints import BASE_URLS, without_credentials
@@ -39,7 +40,7 @@ class Model:
     ) -> None:
         if provider not in APIS:
             raise InvalidArgumentError(f"{provider!r} is not a provider. Use: {', '.join(APIS)}")
-        self.api = APIS[provider]
+        self.api, self.new_reply = APIS[provider], REPLIES[provider]
         key_variable = f"{self.api.variables}_API_KEY"
         given = base_url or os.environ.get(f"{self.api.variables}_BASE_URL") or BASE_URLS[provider]
         key = (os.environ.get(key_variable, "") if api_key is None else api_key).strip()

@@ -89,14 +89,15 @@ class Context:
             assert journal.standing.settings is not None
             started = CompactionStarted(reason, cut.upto, budget, journal.standing.settings, focus)
             record = journal.history.record(journal.write([admit(started)]))
-            prompt = journal.bodies().prompt
-            made = summaries.summary_request(prompt.view, record, journal.history.read)
-            recipe = ((prompt.next_piece, len(made.pieces)),)
-            sent = RequestSent(
-                prompt.url, len(made.body), made.renderer, recipe, prompt.wire.headers
-            )
-            journal.write([admit(sent, sha256(made.body).digest(), *made.pieces)])
-            return Request.of(journal.standing.requests, sent, made.body)
+            while True:
+                prompt = journal.bodies().prompt
+                made = summaries.summary_request(prompt.view, record, journal.history.read)
+                recipe, headers = ((prompt.next_piece, len(made.pieces)),), prompt.wire.headers
+                sent = RequestSent(prompt.url, len(made.body), made.renderer, recipe, headers)
+                if journal.write_if_current(
+                    [admit(sent, sha256(made.body).digest(), *made.pieces)]
+                ):
+                    return Request.of(journal.standing.requests, sent, made.body)
 
     def compact(
         self, cut: Cut, summary: str | int, reason: str, usage: Usage | None = None

@@ -38,6 +38,7 @@ from turnlog.sessions.events import (
 )
 from turnlog.sessions.history import History
 from turnlog.sessions.readings import Reading
+from turnlog.sessions.recorded_events import RecordedRequest, RecordedResponse
 from turnlog.sessions.records import Record
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ if TYPE_CHECKING:
 _OURS = {
     SessionStarted,
     RequestSent,
+    RecordedRequest,
+    RecordedResponse,
     FilesDecided,
     FileDerived,
     FileStaged,
@@ -298,6 +301,6 @@ class Session:
 def _admit(event: Event) -> Admitted:
     if type(event) is Settings and isinstance(event.base_url, str):
         event = replace(event, base_url=without_credentials(event.base_url))
-    elif type(event) in _OURS:
+    elif type(event) in _OURS or getattr(event, "type", "").startswith("audit/"):
         raise InvalidEventError(f"{event.type} events are written by turnlog alone")
     return admit(event)

@@ -50,8 +50,8 @@ class Journal:
         """Set while this writer owns the session."""
         self.tap: Callable[[Event], None] | None = None
         """Told of each event that this writer logs or catches up with."""
-        self._snapshots = Snapshots(home.index, history)
-        self.standing, head = self._snapshots.standing()
+        self.snapshots = Snapshots(home.index, history)
+        self.standing, head = self.snapshots.standing()
         self._head: Position | Record = head or history.start
         self._bodies: Bodies | None = None  # Loaded when first wanted.
         self._unrendered: list[Record] = []
@@ -63,7 +63,7 @@ class Journal:
             for record in self.history.read(before):
                 self._advance(rules.follow(self.standing, record), [record])
             if self.standing.version - before >= _STANDING_EVERY:
-                self._snapshots.save_standing(self.standing, self._position())
+                self.snapshots.save_standing(self.standing, self.position())
 
     def write(
         self, admitted: Sequence[Admitted], expected: int | None = None, key: str | None = None
@@ -149,7 +149,7 @@ class Journal:
         records: Iterable[Record] = self._unrendered
         self._unrendered = []
         if bodies is None:
-            bodies = self._snapshots.bodies(upto=version)
+            bodies = self.snapshots.bodies(upto=version)
             records = self.history.read(bodies.prompt.version, version)
         before = bodies.prompt.version
         with self.history.naming_damage():
@@ -163,39 +163,48 @@ class Journal:
             return self.bodies()
         rendered_anew = len(bodies.prompt.history.chunks) > _LOOSE_CHUNKS
         if rendered_anew or before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
-            self._snapshots.save_bodies(bodies, self._position())
-            self._snapshots.save_standing(self.standing, self._position())
+            self.snapshots.save_bodies(bodies, self.position())
+            self.snapshots.save_standing(self.standing, self.position())
         self._bodies = bodies
         return bodies
 
     def _write(self, admitted: Sequence[Admitted], expected: int | None, key: bytes | None) -> int:
         if expected is not None:
             self._expect(expected)
-        home, history, standing, head = self.home, self.history, self.standing, self._head
-        last, records, refers = head.version + len(admitted), [], False
+        standing, records = self._sealed(admitted, key)
+        if any(event.sources for event, _ in admitted):
+            with self.home.objects.pins.pinned():
+                for event, _ in admitted:
+                    check_attachments(self.home.objects, event)
+                self.home.log.append(records)
+        else:
+            self.home.log.append(records)
+        self._advance(standing, records)
+        if standing.version % SNAPSHOT_EVERY < len(records) and standing.has_messages:
+            self.home.snapshot_due(self.history.name)
+        return standing.version
+
+    def _sealed(
+        self, admitted: Sequence[Admitted], key: bytes | None
+    ) -> tuple[rules.Standing, list[Record]]:
+        actor, stream, standing, head = (
+            self.home.actor,
+            self.history.stream,
+            self.standing,
+            self._head,
+        )
+        last, records = head.version + len(admitted), []
         epoch = standing.epoch if self.epoch is None else self.epoch
         if epoch < standing.epoch:
-            raise VersionConflictError(f"session {history.name!r} has been taken over")
+            raise VersionConflictError(f"session {self.history.name!r} has been taken over")
         if epoch > standing.epoch:
             standing = replace(standing, epoch=epoch)
         for event, parts in admitted:
             standing, request, call = rules.advance(standing, event)
             own_key = key if standing.version == last else None
-            header = Header(now(), event.affects_request, request, call, own_key, home.actor, epoch)
-            records.append(head := seal(history.stream, head, header, event, parts))
-            if event.sources:
-                refers = True
-        if refers:
-            with home.objects.pins.pinned():
-                for event, _ in admitted:
-                    check_attachments(home.objects, event)
-                home.log.append(records)
-        else:
-            home.log.append(records)
-        self._advance(standing, records)
-        if last % SNAPSHOT_EVERY < len(records):
-            home.snapshot_due(history.name)
-        return last
+            header = Header(now(), event.affects_request, request, call, own_key, actor, epoch)
+            records.append(head := seal(stream, head, header, event, parts))
+        return standing, records
 
     def _expect(self, version: int) -> None:
         if version > self.standing.version:
@@ -244,5 +253,30 @@ class Journal:
             for record in records:
                 tap(record.event)
 
-    def _position(self) -> Position:
+    def position(self) -> Position:
         return Position(self._head.stream, self._head.version, self._head.hash)
+
+
+def write_together(writes: Sequence[tuple[Journal, Event]]) -> list[bool]:
+    """One event for each of several journals of a store, in one commit. None refers to an object.
+
+    Says which were written. Any other met a busy or stale journal, or is invalid.
+    """
+    locked, sealed = [], {}
+    try:
+        for journal, event in writes:
+            if journal.lock.acquire(blocking=False):
+                locked.append(journal)
+                try:
+                    sealed[journal] = journal._sealed([admit(event)], None)
+                except InvalidEventError:
+                    continue
+        batch = [records for _, records in sealed.values()]
+        accepted = locked[0].home.log.append_each(batch) if batch else []
+        written = {journal for journal, yes in zip(sealed, accepted, strict=True) if yes}
+        for journal in written:
+            journal._advance(*sealed[journal])
+    finally:
+        for journal in locked:
+            journal.lock.release()
+    return [journal in written for journal, _ in writes]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turnlog.errors import ProviderError
-from turnlog.runtime.providers.reply import Json, Reply, raw_fields
+from turnlog.projections.replies.reply import Json, Reply, raw_fields
 from turnlog.sessions.blocks import TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Finish
 from turnlog.sessions.payloads import to_json, well_formed

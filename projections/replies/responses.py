@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from turnlog.runtime.providers.reply import Json, Reply, raw_fields, reported_error
+from turnlog.projections.replies.reply import Json, Reply, raw_fields, reported_error
 from turnlog.sessions.blocks import ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Finish
 from turnlog.sessions.payloads import to_json, well_formed

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import Raw
 
-from turnlog.runtime.providers.reply import Json, Reply, loads, raw_fields
+from turnlog.projections.replies.reply import Json, Reply, loads, raw_fields
 from turnlog.sessions.blocks import ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Finish
 from turnlog.sessions.payloads import to_json, well_formed

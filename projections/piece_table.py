@@ -1,0 +1,117 @@
+"""Recipes for another program's requests: each stretch of a body is stored once, as a piece."""
+
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+from itertools import accumulate, groupby
+
+from msgspec import Struct
+
+from turnlog.projections import recipes
+from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART, Piece
+from turnlog.sessions.blocks import Embed
+from turnlog.sessions.events import RequestSent, Run
+from turnlog.sessions.recorded_events import RecordedRequest
+from turnlog.sessions.records import Record
+
+_LONGEST_RECIPE = 16
+_GROUP = 6
+_LEVELS = 8
+_SAID_AGAIN_BYTES = 1024
+
+
+class PieceTable(Struct):
+    """The fold of a history's pieces."""
+
+    numbers: dict[bytes, int] = {}
+    """By `key`."""
+    next_piece: int = 0
+    last_body: bytes | None = None
+
+    def apply(self, record: Record) -> None:
+        if not isinstance(record.event, RequestSent):
+            return
+        pieces = record.parts[FIRST_PIECE_PART:]
+        if isinstance(record.event, RecordedRequest):
+            self.last_body = record.parts[DIGEST_PART]
+            for number, packed in enumerate(pieces, self.next_piece):
+                if packed is not None:
+                    self.numbers.setdefault(key(recipes.unpack_piece(packed)), number)
+        self.next_piece += len(pieces)
+
+
+def key(piece: Piece) -> bytes:
+    """That of a plain stretch is its digest, so that a known one costs nothing but hashing."""
+    if len(piece.segments) == 1 and isinstance(literal := piece.segments[0], bytes):
+        return sha256(literal).digest()
+    return b"+" + sha256(recipes.pack(piece)).digest()
+
+
+class Planner:
+    """Makes one request's recipe. `aliases` remembers the keys of stretches that hold files."""
+
+    def __init__(
+        self,
+        table: PieceTable,
+        aliases: dict[bytes, bytes],
+        segments: Callable[[bytes], Sequence[bytes | Embed]],
+    ) -> None:
+        self._table, self._aliases, self._segments = table, aliases, segments
+        self._added: dict[bytes, int] = {}
+        self.pieces: list[Piece] = []
+
+    def recipe(self, stretches: list[bytes], body: bytes) -> tuple[Run, ...]:
+        """`body` is the digest of them all."""
+        known, numbers = self._table.numbers, []
+        last_said = _last_message(stretches) if body != self._table.last_body else None
+        for index, stretch in enumerate(stretches):
+            digest = sha256(stretch).digest()
+            number = known.get(digest) or known.get(self._aliases.get(digest, digest))
+            # The transcript shows what a request stored, so a second "yes" is stored again.
+            again = index == last_said and len(stretch) < _SAID_AGAIN_BYTES
+            if number is None or again:
+                piece = Piece([], [*self._segments(stretch)])
+                if (found := key(piece)) != digest:
+                    self._aliases[digest] = found
+                number = self._number(piece, found, again)
+            numbers.append(number)
+        runs = recipes.joined((number, 1) for number in numbers)
+        for level in range(_LEVELS):
+            if len(runs) > _LONGEST_RECIPE:
+                runs = recipes.joined(self._grouped(runs, level))
+        return runs
+
+    def _grouped(self, runs: tuple[Run, ...], level: int) -> Iterator[Run]:
+        """A prompt that changes at each call leaves a gap between any two turns of the history.
+
+        A recipe that listed each would make storage quadratic, so runs become pieces in their turn.
+        Where a group ends depends only on the run there, so the next request makes the same groups.
+        """
+        starts = accumulate(_mixed(first, level) % _GROUP == 0 for first, _ in runs)
+        pairs = groupby(zip(starts, runs, strict=True), lambda pair: pair[0])
+        groups = [tuple(run for _, run in group) for _, group in pairs]
+        for index, group in enumerate(groups):
+            if len(group) == 1 or index in (0, len(groups) - 1):  # The ends are still changing.
+                yield from group
+            else:
+                piece = Piece([], [], group)
+                yield self._number(piece, key(piece)), 1
+
+    def _number(self, piece: Piece, found: bytes, again: bool = False) -> int:
+        if not again and (number := self._table.numbers.get(found)) is not None:
+            return number
+        if found not in self._added or again:
+            self._added[found] = self._table.next_piece + len(self.pieces)
+            self.pieces.append(piece)
+        return self._added[found]
+
+
+def _last_message(stretches: list[bytes]) -> int | None:
+    for index in range(len(stretches) - 1, max(-1, len(stretches) - 200), -1):
+        if b'"role"' in stretches[index][:_SAID_AGAIN_BYTES]:
+            return index
+    return None
+
+
+def _mixed(number: int, level: int) -> int:
+    """Numbers come in regular steps, which must not all end a group, or none."""
+    return (number + level * 2**20) * 0x9E3779B97F4A7C15 % 2**64 >> 40

@@ -1,0 +1,205 @@
+"""Another program's requests, responses and items, read as a conversation.
+
+Each record is read alone: a request shows the messages that it was the first to carry.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import dropwhile
+from typing import Any
+
+from msgspec import Struct
+
+from turnlog.errors import ProviderError
+from turnlog.projections.recipes import FIRST_PIECE_PART, unpack_piece
+from turnlog.projections.replies import REPLIES
+from turnlog.sessions.blocks import Embed, TextBlock, ToolCall
+from turnlog.sessions.events import Usage
+from turnlog.sessions.payloads import well_formed
+from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest, RecordedResponse
+from turnlog.sessions.records import Record
+
+BODY_PART = 1
+
+_TOKEN = os.urandom(8).hex()  # Stands for a file while JSON is parsed. No one's text can have it.
+_FILE = re.compile(rf"(?:data:([^;,]*);base64,)?{_TOKEN}(sha256:[0-9a-f]{{64}})")
+_MEMBERS = {"system": "system", "instructions": "system", "systemInstruction": "system"}
+_MEMBERS |= {"input": "user", "prompt": "user", "model": "model"}
+_ROLES = {"model": "assistant", "developer": "system"}
+_DATA_LINE = re.compile(r"^data: ?(.*?)\r?$", re.MULTILINE)
+_ODD = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+
+
+class InlineFile(Struct, frozen=True, tag="inline"):
+    attachment_id: str
+    media_type: str = ""
+    name: str = ""
+
+
+Content = TextBlock | ToolCall | InlineFile
+
+
+class Said(Struct, frozen=True, omit_defaults=True):
+    role: str
+    """`system`, `user`, `assistant` or `tool`. Or a setting: `model` or `tools`."""
+    blocks: list[Content]
+    call_id: str = ""
+    usage: Usage | None = None
+
+
+def said_in(record: Record) -> list[Said]:
+    match event := record.event:
+        case RecordedRequest():
+            pieces = filter(None, record.parts[FIRST_PIECE_PART:])
+            found = [said for packed in pieces for said in in_request(text_of_piece(packed))]
+            settings = [said for said in found if said.role in ("model", "system")]
+            tools = [b for said in found if said.role == "tools" for b in said.blocks]
+            names = ", ".join(block.text for block in tools if isinstance(block, TextBlock))
+            talk = [said for said in found if said.role not in ("model", "system", "tools")]
+            if record.header.request != 1:  # It begins by repeating the last response.
+                talk = list(dropwhile(lambda said: said.role == "assistant", talk))
+            return [*settings, *([Said("tools", [TextBlock(names)])] if names else ()), *talk]
+        case RecordedResponse() if body := record.parts[BODY_PART:][:1]:
+            return in_response(event, text_of_piece(body[0])) if body[0] else []
+        case ItemsAdded():
+            return [said for item in event.items for said in in_request(text_of(item))]
+    return []
+
+
+def text_of(segments: Iterable[object]) -> str:
+    """With a token in place of each file."""
+    return "".join(
+        _TOKEN + s.object
+        if isinstance(s, Embed)
+        else s.decode(errors="replace")
+        if isinstance(s, bytes)
+        else str(s)
+        for s in segments
+    )
+
+
+def text_of_piece(packed: bytes) -> str:
+    try:
+        return text_of(unpack_piece(packed).segments)
+    except ValueError:
+        return ""
+
+
+def files_in(text: str) -> list[str]:
+    return [object_id for _, object_id in _FILE.findall(text)]
+
+
+def segments_of(text: str, files: Iterable[Embed]) -> tuple[str | Embed, ...]:
+    """The reverse of `text_of`."""
+    embeds = {embed.object: embed for embed in files}
+    parts = re.split(rf"{_TOKEN}(sha256:[0-9a-f]{{64}})", text)
+    return tuple(embeds[part] if index % 2 else part for index, part in enumerate(parts))
+
+
+def in_request(stretch: str) -> list[Said]:
+    """A stretch is an element of an array or a member of the body, with what came before it."""
+    with suppress(*_ODD):
+        return [*_message(json.loads(stretch.lstrip(", \t\r\n")))]
+    with suppress(*_ODD):
+        [(name, value)] = json.loads("{" + stretch.lstrip("{, \t\r\n") + "}").items()
+        content = value.get("parts", ()) if isinstance(value, dict) else value
+        return [Said(_MEMBERS[name], blocks)] if (blocks := [*_content(content)]) else []
+    return [Said("user", [InlineFile(found)]) for found in files_in(stretch)]
+
+
+def in_response(response: RecordedResponse, body: str) -> list[Said]:
+    streamed = response.headers.get("content-type", "").startswith("text/event-stream")
+    documents = _DATA_LINE.findall(body) if streamed else [body]
+    if response.format is None:
+        return _in_any_response(documents)
+    reply = REPLIES[response.format]()
+    for document in documents:
+        with suppress(ProviderError):  # Such as [DONE], or a last line that was cut short.
+            reply.feed(document)
+    if (message := reply.so_far(reply.finish or "interrupted")) is None:
+        return []
+    blocks: list[Content] = [
+        TextBlock(b.text) if isinstance(b, TextBlock) else ToolCall(b.id, b.name, b.arguments)
+        for b in message.blocks
+        if isinstance(b, TextBlock | ToolCall)
+    ]
+    return [Said("assistant", blocks, usage=message.usage)]
+
+
+def _in_any_response(documents: list[str]) -> list[Said]:
+    """Gemini's form, which has the parts of a message under `candidates`."""
+    blocks: list[Content] = []
+    for document in documents:
+        with suppress(*_ODD):
+            for block in _content(json.loads(document)["candidates"][0]["content"]["parts"]):
+                if isinstance(block, TextBlock) and blocks and isinstance(blocks[-1], TextBlock):
+                    block = TextBlock(blocks.pop().text + block.text)  # type: ignore[union-attr]
+                blocks.append(block)
+    return [Said("assistant", blocks)] if blocks else []
+
+
+def _message(item: Any) -> Iterator[Said]:
+    match item:
+        case {"type": "function_call"}:
+            yield Said("assistant", [_call(item.get("call_id"), item)])
+        case {"call_id": call_id, "output": output}:
+            yield Said("tool", [*_content(output)], _text(call_id))
+        case {"role": role}:
+            content = item.get("content") or item.get("parts") or ()
+            for part in content if isinstance(content, list) else ():
+                match part:
+                    case {"type": "tool_result", "tool_use_id": call_id}:
+                        yield Said("tool", [*_content(part.get("content") or ())], _text(call_id))
+                    case {"functionResponse": {"response": result}}:
+                        yield Said("tool", [TextBlock(_text(result))])
+            calls = [
+                _call(c.get("id"), c.get("function", {})) for c in item.get("tool_calls") or ()
+            ]
+            if blocks := [*_content(content), *calls]:
+                call_id = _text(item.get("tool_call_id") or "")
+                yield Said(_ROLES.get(role, _text(role)), blocks, call_id)
+        case {"type": "text", "text": text}:  # Anthropic's system prompt may be a list.
+            yield Said("system", [TextBlock(_text(text))])
+        case {"function": {"name": name}} | {"name": name}:
+            yield Said("tools", [TextBlock(_text(name))])
+        case str():
+            yield Said("user", [*_content(item)])
+        case _:
+            raise ValueError("it is no message")
+
+
+def _content(content: Any) -> Iterator[Content]:
+    for part in content if isinstance(content, list | tuple) else [content]:
+        match part:
+            case str(text) | {"text": str(text)} | {"refusal": str(text)}:
+                yield TextBlock(well_formed(_FILE.sub(r"[file \2]", text)))
+            case {"type": "tool_use", "id": call_id, "name": name, "input": arguments}:
+                yield _call(call_id, {"name": name, "arguments": arguments})
+            case {"functionCall": call}:
+                yield _call(call.get("id"), {**call, "arguments": call.get("args", {})})
+            case {"type": "tool_result"}:
+                pass
+            case dict():
+                yield from _inline_files(part)
+
+
+def _inline_files(part: dict[str, Any], name: str = "") -> Iterator[InlineFile]:
+    name = _text(part.get("filename") or part.get("title") or name)
+    declared = part.get("media_type") or part.get("mimeType") or part.get("mime_type") or ""
+    for value in part.values():
+        if isinstance(value, dict):
+            yield from _inline_files(value, name)
+        elif isinstance(value, str) and (found := _FILE.fullmatch(value)):
+            yield InlineFile(found[2], _text(found[1] or declared), name)
+
+
+def _call(call_id: object, function: Any) -> ToolCall:
+    name, arguments = function.get("name") or "unnamed", function.get("arguments", "")
+    return ToolCall(_text(call_id or "call"), _text(name), _text(arguments))
+
+
+def _text(value: object) -> str:
+    return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

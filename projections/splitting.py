@@ -1,0 +1,123 @@
+"""Cut another program's request body into stretches that its next request is likely to repeat.
+
+Only the places of the cuts are chosen here. The stretches are the body's own bytes in order, so a
+poor choice costs room and never exactness.
+"""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+from turnlog.sessions.blocks import Embed
+
+LARGEST_LITERAL = 4 * 2**20
+"""A longer stretch is stored as an object."""
+
+Store = Callable[[bytes], str]
+"""Stores an object, and gives its id."""
+
+_SMALLEST_ELEMENT = 24  # On average. An array of numbers is not worth a piece for each.
+_SMALLEST_NESTED = 4096
+_SMALLEST_UPLOAD = 256
+_DEEPEST = 3
+
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_elements = msgspec.json.Decoder(list[Raw]).decode
+_SURROGATE = re.compile(rb"(?<=\\u)[dD](?=[89a-fA-F])")
+# Where the providers' formats carry files. Signatures and encrypted reasoning are base64 too.
+_INLINE = re.compile(
+    rb'(?:;base64,|"(?:data|file_data|b64_json|result)": ?")([A-Za-z0-9+/_-]{64,}+={0,2})(?=")'
+)
+_FORM_FILE = re.compile(rb'filename="[^\r]*\r\n(?:[^\r]+\r\n)*\r\n')
+_REMOTE = re.compile(
+    rb'"(previous_response_id|conversation|cachedContent|file_id|fileUri|file_uri|'
+    rb'vector_store_ids|item_reference|pmpt_)(?:(?<=_)|"(?!: ?null)(?:(?=:)|(?<=reference")))'
+)
+
+
+def stretches(body: bytes) -> list[bytes]:
+    """One for each member of a JSON object, and each element of an array in it."""
+    cuts = [0]
+    # msgspec refuses half a surrogate pair, and the copy without them has the same offsets.
+    for mend in (bytes, lambda text: _SURROGATE.sub(b"0", text)):
+        with suppress(ValueError, RecursionError):
+            cuts = [0, *_cuts(json := mend(body), Raw(json), 0, 0)]
+            break
+    return [body[start:end] for start, end in pairwise([*cuts, len(body)]) if start < end]
+
+
+def segments(stretch: bytes, store: Store) -> list[bytes | Embed]:
+    """The same bytes, with each file in them as an object."""
+    found: list[bytes | Embed] = []
+    done = 0
+    for start, end, content, form in _uploads(stretch) or _inline_files(stretch):
+        found += [stretch[done:start], Embed(store(content), form=form)]
+        done = end
+    found.append(stretch[done:])
+    return [
+        Embed(store(s), form="raw") if isinstance(s, bytes) and len(s) > LARGEST_LITERAL else s
+        for s in found
+        if s
+    ]
+
+
+def has_inline_file(text: str) -> bool:
+    """A quick look, which may say so of text that has none."""
+    return ";base64," in text or 'data":' in text or '"result":' in text or "b64_json" in text
+
+
+def remote_state(body: bytes) -> tuple[str, ...]:
+    """The fields that refer to something at the provider. Inside text, a quote is escaped."""
+    names = (name.decode().replace("pmpt_", "prompt") for name in _REMOTE.findall(body))
+    return tuple(dict.fromkeys(names))
+
+
+def _cuts(body: bytes, value: Raw, at: int, depth: int) -> Iterator[int]:
+    """Those inside `value`, which begins at `at`."""
+    if body[at : at + 1] == b"[":
+        inner = _elements(value)
+        if len(value) < _SMALLEST_ELEMENT * len(inner):
+            return
+        yield (at := at + 1)
+        for element in inner:
+            yield (at := body.index(memoryview(element)[:1], at) + len(element))
+        return
+    for member in _members(value).values():
+        at = body.index(memoryview(member)[:16], body.index(b":", at))
+        nested = body[at : at + 1] == b"{" and len(member) > _SMALLEST_NESTED and depth < _DEEPEST
+        if nested or body[at : at + 1] == b"[":
+            yield from _cuts(body, member, at, depth + 1)
+        yield (at := at + len(member))
+
+
+_File = tuple[int, int, bytes, Literal["base64", "base64url", "raw"]]
+
+
+def _inline_files(stretch: bytes) -> Iterator[_File]:
+    for found in _INLINE.finditer(stretch):
+        text = found[1]
+        form: Literal["base64", "base64url"]
+        form = "base64url" if b"-" in text or b"_" in text else "base64"
+        with suppress(ValueError):
+            content = b64decode(text, b"-_" if form == "base64url" else None)
+            if Embed("", form=form).encode(content) == text:  # Else it has another spelling.
+                yield *found.span(1), content, form
+
+
+def _uploads(stretch: bytes) -> list[_File]:
+    """The files of a multipart form."""
+    files: list[_File] = []
+    if stretch.startswith(b"--") and (end := stretch.find(b"\r\n", 0, 80)) > 0:
+        delimiter = b"\r\n" + stretch[:end]
+        while (following := stretch.find(delimiter, start := end + 1)) > 0:
+            end = following
+            head = _FORM_FILE.search(stretch, start, min(end, start + 1024))
+            if head and end - head.end() >= _SMALLEST_UPLOAD:
+                files.append((head.end(), end, stretch[head.end() : end], "raw"))
+    return files
