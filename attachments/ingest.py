@@ -56,10 +56,8 @@ def ingest(
             from turnlog.attachments.images import normalise
 
             picture = normalise(original.path, name, media_type)
-        objects.publish(original)
-    if picture is None:
-        objects.link(original.id, name)
-    elif picture.data is not None:
+        objects.publish(original, None if picture else name)
+    if picture is not None and picture.data is not None:
         return Ingested(name, objects.put(picture.data), len(picture.data), original.id, picture)
     return Ingested(name, original.id, original.size, original.id, picture)
 

@@ -20,6 +20,7 @@ from turnlog import disk
 from turnlog.attachments.names import FILES, ROOT, file_path
 from turnlog.attachments.pins import Pins
 from turnlog.errors import DamageError
+from turnlog.locks import FileLocks, Locks
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -48,14 +49,20 @@ class Contents(Protocol):
 
 
 class Objects:
-    def __init__(self, home: Path) -> None:
-        self.pins = Pins(home / "locks")
+    folder = "file-objects"
+
+    def __init__(self, home: Path, locks: Locks | None = None) -> None:
+        self.pins = Pins(locks or FileLocks(home / "locks"))
         self._home = home
         self._root = home / ROOT
 
     def path(self, object_id: str) -> Path:
+        """A file to read it from."""
+        return self.local_path(object_id)
+
+    def local_path(self, object_id: str) -> Path:
         digest = object_id.removeprefix("sha256:")
-        return self._root / "file-objects" / digest[:2] / digest
+        return self._root / self.folder / digest[:2] / digest
 
     @contextmanager
     def stage(self, chunks: Iterable[bytes]) -> Iterator[Staged]:
@@ -82,10 +89,17 @@ class Objects:
         finally:
             second_name.unlink(missing_ok=True)
 
-    def publish(self, staged: Staged) -> None:
-        """Make staged bytes a durable object. They replace a damaged copy of themselves."""
-        path = self.path(staged.id)
-        with self.pins.pinned(), disk.writing(self._root):
+    def publish(self, staged: Staged, name: str | None = None) -> None:
+        """Make staged bytes a durable object, and link it by `name` if that is given."""
+        with self.pins.pinned():
+            self.place(staged)
+            if name:
+                self.link(staged.id, name)
+
+    def place(self, staged: Staged) -> None:
+        """On this disk. They replace a damaged copy of themselves."""
+        path = self.local_path(staged.id)
+        with disk.writing(self._root):
             disk.make_folder(path.parent)
             if not (path.exists() and filecmp.cmp(staged.path, path, shallow=False)):
                 staged.path.chmod(0o400)
@@ -101,15 +115,21 @@ class Objects:
         return staged.id
 
     def stored(self) -> Iterator[Stored]:
-        for path in self._root.glob("file-objects/*/*"):
+        return (Stored(found, s.st_size, s.st_mtime) for found, s in self.local_files())
+
+    def local_files(self) -> Iterator[tuple[str, os.stat_result]]:
+        for path in self._root.glob(f"{self.folder}/*/*"):
             with suppress(FileNotFoundError):
-                status = path.stat()
-                yield Stored(f"sha256:{path.name}", status.st_size, status.st_mtime)
+                yield f"sha256:{path.name}", path.stat()
 
     def remove(self, object_id: str) -> None:
         """Hold the pins exclusively, and know that no event refers to it."""
+        self.forget(object_id)
+
+    def forget(self, object_id: str) -> None:
+        """Remove what this disk has of it."""
         self.unlink(object_id)
-        self._remove(self.path(object_id))
+        self._remove(self.local_path(object_id))
 
     def unlink(self, object_id: str) -> None:
         """Forget the names that an object has had. Those still in use are linked again."""
@@ -117,7 +137,7 @@ class Objects:
 
     def link(self, object_id: str, name: str) -> Path:
         """The read-only path at which models see an object under this name, made on demand."""
-        source, link = self.path(object_id), self._home / file_path(object_id, name)
+        source, link = self.local_path(object_id), self._home / file_path(object_id, name)
         if link.exists():
             return link
         with self.pins.pinned(), disk.writing(self._root):
@@ -142,7 +162,7 @@ class Objects:
     def size(self, object_id: str) -> int | None:
         """None if there is no such object."""
         try:
-            return self.path(object_id).stat().st_size
+            return self.local_path(object_id).stat().st_size
         except FileNotFoundError:
             return None
 
@@ -160,11 +180,15 @@ class Objects:
     def chunks(self, object_id: str) -> Iterator[bytes]:
         """An object's bytes in bounded chunks. Raises at the end if they do not match its id."""
         try:
-            yield from checked(object_id, file_chunks(self.path(object_id)), _REMEDY)
+            yield from checked(object_id, self.unchecked(object_id), _REMEDY)
         except FileNotFoundError:
             raise _missing(object_id) from None
         except OSError as error:
             raise DamageError("object", f"{object_id} is unreadable: {error.strerror}") from error
+
+    def unchecked(self, object_id: str) -> Iterator[bytes]:
+        """From the primary copy. Raises FileNotFoundError."""
+        return file_chunks(self.local_path(object_id))
 
     @contextmanager
     def scratch_file(self) -> Iterator[Path]:
@@ -193,11 +217,16 @@ class Objects:
                     sizes.append(size)
         return sizes
 
+    def sweep_all(self) -> None:
+        """The same, for every host. Hold the pins exclusively."""
+        self.sweep()
+
     def _remove(self, path: Path) -> None:
         with disk.writing(self._root):
             disk.remove(path)
             with suppress(OSError):  # Even its folder tells two digits of the digest.
-                path.parent.rmdir()
+                if self.pins.alone:  # Or a writer might be about to use it.
+                    path.parent.rmdir()
 
 
 def read(objects: Contents, object_id: str) -> bytes:

@@ -8,24 +8,34 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from pathlib import Path
 
-from turnlog import disk
+from turnlog.locks import Locks
 
+_LOCK, _GATE = "objects", "objects-gate"
 _GATE_SECONDS = 0.25
 
 
 class _Holding(threading.local):
-    locked = False
+    locked = alone = False
     kept: ExitStack | None = None
 
 
 class Pins:
     """A thread that holds the lock in either way may ask for a pin again."""
 
-    def __init__(self, folder: Path) -> None:
-        self._lock, self._gate = folder / "objects", folder / "objects-gate"
+    def __init__(self, locks: Locks) -> None:
+        self._locks = locks
         self._thread = _Holding()
+
+    @property
+    def held(self) -> bool:
+        """By this thread."""
+        return self._thread.locked
+
+    @property
+    def alone(self) -> bool:
+        """Whether this thread holds it exclusively."""
+        return self._thread.alone
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -47,22 +57,22 @@ class Pins:
                 self._thread.kept = outer
 
     def exclusive(self) -> AbstractContextManager[None]:
-        return self._marked(self._exclusive())
+        return self._marked(self._exclusive(), alone=True)
 
     @contextmanager
-    def _marked(self, lock: AbstractContextManager[None]) -> Iterator[None]:
+    def _marked(self, lock: AbstractContextManager[None], alone: bool = False) -> Iterator[None]:
         with lock:
-            self._thread.locked = True
+            self._thread.locked, self._thread.alone = True, alone
             try:
                 yield
             finally:
-                self._thread.locked = False
+                self._thread.locked = self._thread.alone = False
 
     @contextmanager
     def _shared(self) -> Iterator[None]:
-        with disk.locked(self._gate, shared=True):
+        with self._locks.hold(_GATE, shared=True):
             pass
-        with disk.locked(self._lock, shared=True):
+        with self._locks.hold(_LOCK, shared=True):
             yield
 
     @contextmanager
@@ -78,11 +88,11 @@ class Pins:
             yield
 
     def _taken(self, stack: ExitStack) -> bool:
-        with disk.locked(self._gate):
+        with self._locks.hold(_GATE):
             deadline = time.monotonic() + _GATE_SECONDS
             while time.monotonic() < deadline:
                 with suppress(BlockingIOError):
-                    stack.enter_context(disk.locked(self._lock, wait=False))
+                    stack.enter_context(self._locks.hold(_LOCK, wait=False))
                     return True
                 time.sleep(0.002)
         return False

@@ -123,6 +123,10 @@ class SearchIndex:
         for file in self._folder.glob(f"{self._file(text_id).stem}.*"):
             file.unlink(missing_ok=True)
 
+    def texts(self) -> set[str]:
+        """The ids of those that anything is held of."""
+        return {f"sha256:{file.name[:64]}" for file in self._folder.glob("[0-9a-f]" * 64 + ".*")}
+
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -41,6 +41,11 @@ class CancelAsked(Aside, frozen=True, tag="turn/cancel"):
 
 
 @stored
+class TakenOver(Event, frozen=True, tag="turn/taken"):
+    """The last owner did not let go. It is no aside, so that owner's next append conflicts."""
+
+
+@stored
 class ApprovalAsked(Event, frozen=True, tag="approval/asked"):
     call_id: NonEmpty
 

@@ -12,8 +12,8 @@ from turnlog.errors import DamageError, VersionConflictError
 from turnlog.sessions import payloads, records
 from turnlog.sessions.commits import CommitQueue
 from turnlog.sessions.events import Event, StoreCreated
-from turnlog.sessions.recorder import Recorder
-from turnlog.sessions.records import NO_HASH, Header, Position, Record, Row
+from turnlog.sessions.recorder import Beginning, Recorder
+from turnlog.sessions.records import NO_HASH, Header, Position, Record
 from turnlog.sessions.streams import PAGE, Streams
 
 CATALOG = "store"
@@ -47,9 +47,9 @@ def seal(
     return records.seal(stream, head, header, event, [payload, *more_parts])
 
 
-def first_row() -> Row:
+def beginning() -> Beginning:
     [row] = records.rows([seal(CATALOG, ORIGIN, StoreCreated(new_id()))])
-    return row
+    return Beginning(row)
 
 
 class Log(Streams):

@@ -11,8 +11,10 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from eventsourcing.persistence import ApplicationRecorder
+from msgspec import Struct
 
-from turnlog.errors import NewerFormatError
+from turnlog.errors import NewerFormatError, StorageError
+from turnlog.locks import Locks
 from turnlog.release import __version__
 from turnlog.sessions import records
 from turnlog.sessions.records import Row
@@ -22,20 +24,40 @@ LOCK_TIMEOUT_SECONDS = 60
 
 IS_AUDIT = "topic > 'audit/' AND topic < 'audit0'"
 """A query uses the partial index only if it repeats the index's own condition."""
-INSERT = "INSERT INTO events (originator_id, originator_version, topic, state, key) VALUES "
+
+ARRIVING, LEFT = "arriving", "left"
+"""The phases of a log that a migration has put out of service."""
 
 _OF_STREAM = "FROM events WHERE originator_id = ?"
 _PAGE = 2048
 
 
+class Beginning(Struct, frozen=True):
+    """What a new log starts with: its first event, and the row of its `format` table."""
+
+    row: Row
+    version: int = FORMAT
+    release: str = __version__
+
+
 class Rewrite:
     """A transaction that keeps all other writers out. Reads still see the log as it was."""
 
-    def __init__(self, execute: Callable[[str, Iterable[Sequence[object]]], None]) -> None:
-        self._execute = execute
+    def __init__(
+        self,
+        insert: Callable[[Iterable[Row]], object],
+        execute: Callable[[str, Iterable[Sequence[object]]], object],
+        alter: Callable[[str], object],
+    ) -> None:
+        self.insert, self._execute, self._alter = insert, execute, alter
 
-    def insert(self, rows: Iterable[Row]) -> None:
-        self._execute(INSERT + "(?,?,?,?,?)", rows)
+    def set_phase(self, phase: str | None, was: str | None = None) -> None:
+        """A log that has left loses its table's name, so that even those who have it open stop."""
+        row = (FORMAT, __version__) if phase is None else (0, phase)
+        self._execute("UPDATE format SET version = ?, release = ?", [row])
+        if LEFT in (phase, was):
+            names = ("events", "left_events") if phase == LEFT else ("left_events", "events")
+            self._alter("ALTER TABLE {} RENAME TO {}".format(*names))
 
     def erase_payload(self, stream: str, states: Iterable[tuple[int, bytes]]) -> None:
         """Store each version's state again, as `records.without_parts` has left it."""
@@ -46,6 +68,12 @@ class Rewrite:
 class Recorder(ABC):
     ordinal: ClassVar[str]
     """The name of the column that orders the whole store."""
+    shared: ClassVar[bool] = False
+    """Whether other homes may use it too."""
+
+    name: str
+    locks: Locks
+    phase: str | None = None
 
     @abstractmethod
     def use(self) -> AbstractContextManager[ApplicationRecorder]:
@@ -70,6 +98,19 @@ class Recorder(ABC):
 
     @abstractmethod
     def query(self, sql: str, *parameters: object) -> Sequence[Sequence[Any]]: ...
+
+    def check_in_service(self) -> None:
+        if self.phase == ARRIVING:
+            raise StorageError(
+                f"a move to {self.name} is not finished. Run `turnlog migrate` again."
+            )
+        if self.phase:
+            raise StorageError(f"the store has been moved out of {self.name} by `turnlog migrate`")
+
+    def set_phase(self, phase: str | None) -> None:
+        with self.rewriting() as rewrite:
+            rewrite.set_phase(phase, self.phase)
+        self.phase = phase
 
     def has(self, stream: str, version: int) -> bool:
         sql = f"SELECT 1 {_OF_STREAM} AND originator_version >= ? LIMIT 1"
@@ -126,10 +167,12 @@ class Recorder(ABC):
         """A query of a row or two, on a path where every microsecond counts."""
         return self.query(sql, *parameters)
 
-    def _check_format(self, place: object) -> None:
+    def _read_format(self) -> None:
         for version, release in self.query("SELECT version, release FROM format"):
-            if version != FORMAT:
+            if version == 0:
+                self.phase = release
+            elif version != FORMAT:
                 raise NewerFormatError(
-                    f"{place} has format {version}, written by turnlog {release}. This "
+                    f"{self.name} has format {version}, written by turnlog {release}. This "
                     f"is turnlog {__version__}, which reads format {FORMAT}. Upgrade turnlog."
                 )

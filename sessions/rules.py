@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from turnlog.errors import DamageError, InvalidEventError, NewerFormatError
 from turnlog.sessions.audit_events import Erased
-from turnlog.sessions.control_events import ApprovalAsked, ApprovalDecided
+from turnlog.sessions.control_events import ApprovalAsked, ApprovalDecided, TakenOver
 from turnlog.sessions.events import (
     EVENT_TYPES,
     AssistantMessage,
@@ -53,6 +53,7 @@ _Types = tuple[type[Event], ...]
 _ANY_TIME: _Types = (
     SessionStarted,
     Erased,
+    TakenOver,
     Opaque,
     *(event for event in EVENT_TYPES.values() if event.aside),
 )

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,11 @@ from eventsourcing.sqlite import (
 
 from turnlog import disk
 from turnlog.errors import DamageError, StorageError, TurnlogError
-from turnlog.release import __version__
+from turnlog.locks import FileLocks
 from turnlog.sessions.recorder import (
-    FORMAT,
-    INSERT,
     IS_AUDIT,
     LOCK_TIMEOUT_SECONDS,
+    Beginning,
     Recorder,
     Rewrite,
 )
@@ -34,6 +34,7 @@ from turnlog.sessions.records import Row
 FILE = "log.sqlite3"
 
 _ROWS_PER_STATEMENT = 128
+_INSERT = "INSERT INTO events (originator_id, originator_version, topic, state, key) VALUES "
 _SCHEMA = [
     "CREATE TABLE format (version INTEGER NOT NULL, release TEXT NOT NULL)",
     # The row id is the event's ordinal. It is declared so that VACUUM cannot renumber it.
@@ -82,9 +83,10 @@ class _Pool(SQLiteConnectionPool):
 class SQLiteRecorder(Recorder):
     ordinal = "rowid"
 
-    def __init__(self, path: Path, first_row: Callable[[], Row]) -> None:
-        """Open the database at `path`. A new one is created with `first_row()` in it."""
-        self.path = path
+    def __init__(self, path: Path, beginning: Callable[[], Beginning]) -> None:
+        """Open the database at `path`. A new one is made from `beginning()`."""
+        self.path, self.name = path, str(path.parent)
+        self.locks = FileLocks(path.parent / "locks")
         self._users = 0
         self._closing = False
         self._idle = threading.Condition()
@@ -95,8 +97,8 @@ class SQLiteRecorder(Recorder):
         self._rows = SQLiteApplicationRecorder(datastore, "events")
         try:
             # Without the lock, processes that race to switch a new file to WAL fail at once.
-            with disk.locked(path.parent / "locks" / "log"), self.use():
-                self._open(first_row)
+            with self.locks.hold("log"), self.use():
+                self._open(beginning)
                 # Kept for good, since a trip to the pool costs a fifth of a commit.
                 self._writer = datastore.pool.get_connection()
         except BaseException:
@@ -142,7 +144,8 @@ class SQLiteRecorder(Recorder):
     def rewriting(self) -> Iterator[Rewrite]:
         with self._writing, self.use(), self._writer.transaction(commit=True) as cursor:
             cursor.execute("UPDATE format SET version = version WHERE 0")  # Takes the write lock.
-            yield Rewrite(cursor.executemany)
+            insert = partial(cursor.executemany, f"{_INSERT}(?,?,?,?,?)")
+            yield Rewrite(insert, cursor.executemany, cursor.execute)
 
     def scrub(self) -> None:
         # secure_delete is not enough: a page that was rebalanced keeps old copies of moved rows.
@@ -176,7 +179,7 @@ class SQLiteRecorder(Recorder):
         finally:
             self._writing.release()
 
-    def _open(self, first_row: Callable[[], Row]) -> None:
+    def _open(self, beginning: Callable[[], Beginning]) -> None:
         if not self.path.exists():
             with disk.writing(self.path):
                 # SQLite gives its side files the mode of this one.
@@ -186,9 +189,10 @@ class SQLiteRecorder(Recorder):
             with self._datastore.transaction(commit=True) as cursor:
                 for statement in _SCHEMA:
                     cursor.execute(statement)
-                cursor.execute("INSERT INTO format VALUES (?, ?)", (FORMAT, __version__))
-                _try_insert(cursor, [first_row()])
-        self._check_format(self.path.parent)
+                first = beginning()
+                cursor.execute("INSERT INTO format VALUES (?, ?)", (first.version, first.release))
+                _try_insert(cursor, [first.row])
+        self._read_format()
 
     def _explain(self, error: Exception) -> TurnlogError:
         cause = error if isinstance(error, sqlite3.Error) else error.__cause__
@@ -219,7 +223,7 @@ def _try_insert(cursor: SQLiteCursor, rows: Sequence[Row]) -> bool:
     """One statement, which SQLite undoes if a row conflicts."""
     values = [*chain.from_iterable(rows)]
     try:
-        cursor.execute(INSERT + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
+        cursor.execute(_INSERT + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
     except sqlite3.IntegrityError:
         return False
     return True

@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 def _own_environment(monkeypatch, tmp_path):
     """No test sees the developer's keys, store or configuration."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "TURNLOG_HOME", "TURNLOG_CONFIG")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "TURNLOG_")) and "_TEST_" not in name:
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from turnlog.errors import ToolError as ToolError
     from turnlog.errors import TurnlogError as TurnlogError
     from turnlog.host.server import serve as serve
+    from turnlog.migration import migrate as migrate
     from turnlog.projections.recipes import Request as Request
     from turnlog.projections.replies import read_reply as read_reply
     from turnlog.replay.bundle_audit import verify_bundle as verify_bundle
@@ -50,6 +51,7 @@ _MODULES = {
     "api": "Store",
     "errors": "ToolError TurnlogError",
     "host.server": "serve",
+    "migration": "migrate",
     "projections.recipes": "Request",
     "replay.bundle_audit": "verify_bundle",
     "runtime.agent": "Agent",

@@ -66,7 +66,7 @@ class Store(BaseStore):
         from turnlog.replay.verify import verify
 
         name = session and well_formed(session)
-        return verify(self._place, self.log, self.objects, name, checkpoint, key, progress)
+        return verify(self.place, self.log, self.objects, name, checkpoint, key, progress)
 
     def checkpoint(self, *, progress: Progress = unheard) -> "Checkpoint":
         """Sign the head of the tree over every event so far. The key is made on first use."""

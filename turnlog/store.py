@@ -7,26 +7,23 @@ import threading
 from collections import Counter, deque
 from contextlib import ExitStack, suppress
 from itertools import groupby
-from pathlib import Path
 from typing import Self
 from uuid import UUID
 
 from msgspec import Struct
 
-from turnlog import disk
 from turnlog.attachments.index import Index
 from turnlog.attachments.ingest import Source
-from turnlog.attachments.objects import Objects
 from turnlog.errors import (
     DamageError,
     InvalidArgumentError,
     NewerFormatError,
     SessionExistsError,
     SessionNotFoundError,
-    StoreNotFoundError,
     TurnlogError,
     VersionConflictError,
 )
+from turnlog.place import Place
 from turnlog.progress import Progress, unheard
 from turnlog.projections.catalog import (
     SessionInfo,
@@ -41,12 +38,12 @@ from turnlog.projections.lineage import name_of
 from turnlog.projections.references import references
 from turnlog.session import Session, stored_files
 from turnlog.session.home import Home
+from turnlog.sessions.audit_events import ErasureStarted
 from turnlog.sessions.blocks import Attachment, Reader
 from turnlog.sessions.events import SessionClaimed, SessionStarted
 from turnlog.sessions.history import History
-from turnlog.sessions.log import CATALOG, ORIGIN, Log, first_row, new_id, seal
+from turnlog.sessions.log import CATALOG, ORIGIN, beginning, new_id, seal
 from turnlog.sessions.records import Position, Record
-from turnlog.sessions.sqlite import FILE, SQLiteRecorder
 
 SNAPSHOTS_AT_CLOSE = 8  # Enough for a script. A host's other sessions catch up when next used.
 
@@ -62,22 +59,6 @@ class ObjectInfo(Struct, frozen=True):
     """Those whose own events refer to it."""
 
 
-class Place(Struct, frozen=True):
-    """Where a store's primary data is. It is enough for another process to open the same."""
-
-    folder: str
-
-    @property
-    def home(self) -> Path:
-        return Path(self.folder)
-
-    def log(self) -> Log:
-        return Log(SQLiteRecorder(self.home / FILE, first_row))
-
-    def objects(self) -> Objects:
-        return Objects(self.home)
-
-
 class BaseStore:
     """Everything in `Store` but replay."""
 
@@ -87,22 +68,24 @@ class BaseStore:
         *,
         create: bool = True,
         actor: UUID | None = None,
+        database_url: str | None = None,
+        objects_url: str | None = None,
     ) -> None:
         """Open the store in `home`, which defaults to TURNLOG_HOME, then the user's data folder.
 
-        `actor` goes in the header of each event that this store writes, and outlives erasure.
+        `actor` goes in the header of each event that this store writes, and outlives erasure. The
+        URLs default to TURNLOG_DATABASE_URL and TURNLOG_OBJECTS_URL. An empty one means the home.
         """
-        self.home = Path(os.path.realpath(os.path.expanduser(home or _default_home())))
-        self._place = Place(str(self.home))
-        with disk.writing(self.home):
-            if not (self.home / FILE).exists():
-                if not create:
-                    raise StoreNotFoundError(f"there is no turnlog store in {self.home}")
-                disk.make_folder(self.home)
-                if not any(self.home.iterdir()):  # A folder in use for other things keeps its mode.
-                    self.home.chmod(0o700)
-        self.log = self._place.log()
-        self.objects = self._place.objects()
+        self.place = Place.of(home, database_url, objects_url)
+        self.home = self.place.home
+        self.place.check_nothing_is_hidden()
+        self.log = self.place.log(beginning if create else None)
+        try:
+            self.log.recorder.check_in_service()
+            self.objects = self.place.objects(self.log)
+        except BaseException:
+            self.log.close()
+            raise
         self._index = Index.acquire(self.home / "index")
         self._due: deque[str] = deque(maxlen=SNAPSHOTS_AT_CLOSE)
         self._actor = actor.bytes if actor else None
@@ -220,7 +203,11 @@ class BaseStore:
         references(self.log, self._index)
 
     def finish_erasures(self, progress: Progress = unheard) -> None:
-        """Do what a crash left undone. Opening a store calls this."""
+        """Do what a crash left undone, and apply other hosts' erasures. Opening calls this."""
+        if self.log.recorder.shared and self.log.audit_versions(CATALOG, [ErasureStarted.type]):
+            from turnlog.custody.scrubbing import follow
+
+            follow(self._shared)
         if unfinished_erasures(self.log):
             from turnlog.custody.scrubbing import finish
 
@@ -264,11 +251,3 @@ class BaseStore:
 
 def new_name() -> str:
     return secrets.token_hex(5)
-
-
-def _default_home() -> str:
-    if home := os.environ.get("TURNLOG_HOME"):
-        return home
-    import platformdirs
-
-    return platformdirs.user_data_dir("turnlog")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnlog.attachments.objects import Objects
 from turnlog.errors import DamageError, InvalidArgumentError
+from turnlog.place import Place
 from turnlog.progress import Progress
 from turnlog.projections import custody
 from turnlog.projections.catalog import claims, no_such_session
@@ -15,7 +16,6 @@ from turnlog.replay.checkpoints import Checkpoint
 from turnlog.replay.report import CHECKS, Report, Signature
 from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
 from turnlog.sessions.log import CATALOG, Log
-from turnlog.store import Place
 
 if TYPE_CHECKING:
     from turnlog.replay.notes import PublicKey

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from turnlog.errors import StorageError
+from turnlog.place import Place
 from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
-from turnlog.store import Place
 
 MIN_EVENTS = 30_000
 """With fewer, starting the workers takes longer than it saves."""
@@ -81,5 +81,5 @@ def _say(value: int | Findings) -> None:
 
 if __name__ == "__main__":
     _share = msgspec.json.decode(sys.stdin.buffer.read(), type=_Share)
-    with closing(_share.place.log()) as _log:
-        _say(audit_sessions(_log, _share.place.objects(), _share.jobs, {*_share.audited}, _say))
+    with closing(_share.place.log(None)) as _log:
+        _say(audit_sessions(_log, _share.place.objects(_log), _share.jobs, {*_share.audited}, _say))

@@ -155,6 +155,27 @@ def fork(
 
 
 @app.command()
+def migrate(
+    back: Annotated[bool, Option("--back", help="From the URLs to the home.")] = False,
+    home: Home = None,
+    json: Json = False,
+) -> None:
+    """Move the store to TURNLOG_DATABASE_URL and TURNLOG_OBJECTS_URL, or back."""
+    from turnlog import migration
+
+    with terminal.working("Moving") as progress:
+        moved = migration.migrate(home, back=back, progress=progress)
+    if json:
+        out_json(moved)
+        return
+    out(f"Moved and verified {count(moved.events, 'event')} and {count(moved.objects, 'file')}.")
+    for copy in moved.left_behind:
+        note(f"Erasure no longer reaches {copy}. Delete that when you are ready.")
+    if back:
+        note("Now unset the URLs.")
+
+
+@app.command()
 def rebuild(home: Home = None, json: Json = False) -> None:
     """Derive the index, snapshots and name links afresh."""
     with open_store(home) as store, terminal.working("Rebuilding"):

@@ -37,7 +37,7 @@ def run_demo(home: Path | None) -> bool:
 
     out("1. Run a turn. The model is scripted: a few lines of code, with no key and no network.\n")
     out(f"You: {_QUESTION} [attached: rainfall.txt]")
-    with Store(home) as store:
+    with Store(home, database_url="", objects_url="") as store:
         taken = {info.name for info in store.sessions()}
         name = next(n for i in counter(1) if (n := f"demo-{i}" if i > 1 else "demo") not in taken)
         file = store.attach(_FILE, "rainfall.txt")
@@ -45,7 +45,7 @@ def run_demo(home: Path | None) -> bool:
         agent.run_sync(store.session(name), _QUESTION, [file], Printer())
 
     out("\n2. Reopen the store, rebuild each request, and compare it with what the model got.\n")
-    with Store(home) as store:
+    with Store(home, database_url="", objects_url="") as store:
         exact = [store.request(name, n).body == body for n, body in enumerate(sent, 1)]
         verified = store.verify(name).ok
     for number, (body, same) in enumerate(zip(sent, exact, strict=True), 1):

@@ -1,6 +1,5 @@
 """Copy a store to a new home while it is being written."""
 
-import shutil
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from turnlog.projections import custody
 from turnlog.session.home import Home
 from turnlog.sessions.audit_events import Copied
 from turnlog.sessions.log import Log, new_id
+from turnlog.sessions.recorder import Beginning
 from turnlog.sessions.sqlite import FILE, SQLiteRecorder
 
 _KEPT_FILES = ("config.toml", "checkpoints/latest")
@@ -77,7 +77,7 @@ def _copy(home: Home, target: Path, progress: Progress) -> Backup:
                     file.write((home.path / name).read_bytes())
     events, draft = home.log.size(), target / f"{FILE}.draft"
     [(_, first)] = home.log.recorder.ledger(0, 1)
-    with closing(Log(SQLiteRecorder(draft, lambda: first))) as log:
+    with closing(Log(SQLiteRecorder(draft, lambda: Beginning(first)))) as log:
         copy_events(home.log, log, events, progress)
         log.announce(lambda: Copied(new_id()), home.actor)
     stored, objects = list(home.objects.stored()), Objects(target)
@@ -86,9 +86,9 @@ def _copy(home: Home, target: Path, progress: Progress) -> Backup:
         for found in stored:
             progress("Copying files", done, total)
             disk.make_folder((path := objects.path(found.id)).parent)
-            shutil.copy(home.objects.path(found.id), path)
-            disk.sync(path)
-            disk.sync(path.parent)
+            with disk.replacing(path) as file:  # Unchecked, so that damage stops no backup.
+                file.writelines(home.objects.unchecked(found.id))
+            path.chmod(0o400)
             done += found.size
         draft.rename(target / FILE)
         disk.sync(target)

@@ -3,13 +3,17 @@
 Each step can be repeated, so a crash at any point only leaves the rest for the next time.
 """
 
+import math
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from turnlog import disk
 from turnlog.attachments.index import Entries
+from turnlog.attachments.objects import Objects
 from turnlog.attachments.search import SearchIndex
 from turnlog.attachments.shelves import unshelve
 from turnlog.errors import DamageError
@@ -18,8 +22,9 @@ from turnlog.projections import catalog, custody, derivations, lineage, referenc
 from turnlog.session.home import Home
 from turnlog.session.resumable import Resumables
 from turnlog.sessions import records
-from turnlog.sessions.audit_events import ErasureFinished
+from turnlog.sessions.audit_events import ErasureFinished, ErasureStarted
 from turnlog.sessions.log import CATALOG
+from turnlog.sessions.records import Position, Record
 
 
 class Leftovers(Struct, frozen=True):
@@ -36,12 +41,7 @@ def finish(home: Home, progress: Progress) -> None:
     if not (unfinished := custody.unfinished_erasures(home.log)):
         return
     progress("Removing derived data", 0, 0)
-    sift_index(
-        home,
-        {stream for _, erasure in unfinished for stream in erasure.erased},
-        {stream for _, erasure in unfinished for stream in erasure.changed},
-        {version for _, erasure in unfinished for version in erasure.claims},
-    )
+    follow(home) if home.log.recorder.shared else _sift_for(home, unfinished)
     for record, _ in unfinished:
         if (packed := record.parts[1]) is not None:
             _remove_files(home, msgspec.msgpack.decode(packed, type=Leftovers), progress)
@@ -54,6 +54,36 @@ def finish(home: Home, progress: Progress) -> None:
     home.log.announce(ErasureFinished, home.actor)
 
 
+def follow(home: Home) -> None:
+    """Apply to this home the erasures that it has not yet seen, as other hosts made them."""
+    mark = home.path / "erasures-applied"
+    with disk.locked(home.path / "locks" / "erasures"):
+        if not (new := custody.erasures(home.log, _applied(home, mark))):
+            return
+        _sift_for(home, new)
+        # Which files they took is no longer known, so whatever no event needs goes.
+        search, objects = SearchIndex(home.path / "search"), home.objects
+        files, indexed = dict(objects.local_files()), search.texts()
+        found = (
+            references.references(home.log, home.index, skip_damage=True)
+            if files or indexed
+            else []
+        )
+        used, latest = {reference.object_id for reference in found}, new[-1][0]
+        # Where the disk has the only copy, a newer file may belong to a message yet to be sent.
+        before = latest.header.time / 1e6 if type(objects) is Objects else math.inf
+        unused = [o for o, status in files.items() if o not in used and status.st_mtime < before]
+        for object_id in unused:
+            objects.forget(object_id)
+        for text_id in indexed - used:
+            search.remove(text_id)
+        objects.drop_links()
+        objects.sweep()
+        unshelve(home.path, unused)
+        with disk.replacing(mark) as file:
+            file.write(msgspec.msgpack.encode(latest.position))
+
+
 def remove_objects(home: Home, object_ids: Collection[str], progress: Progress) -> None:
     """Hold the pins exclusively, and know that no event refers to them."""
     search = SearchIndex(home.path / "search")
@@ -62,7 +92,7 @@ def remove_objects(home: Home, object_ids: Collection[str], progress: Progress) 
         search.remove(object_id)
         home.objects.remove(object_id)
     unshelve(home.path, object_ids)
-    home.objects.sweep()
+    home.objects.sweep_all()
 
 
 def sift_index(
@@ -90,6 +120,22 @@ def sift_index(
     with suppress(DamageError):
         return home.index.replace(sift)
     return home.index.replace(lambda _: ())
+
+
+def _applied(home: Home, mark: Path) -> int:
+    with suppress(FileNotFoundError, ValueError):
+        if home.log.holds(position := msgspec.msgpack.decode(mark.read_bytes(), type=Position)):
+            return position.version
+    return 0
+
+
+def _sift_for(home: Home, erasures: list[tuple[Record, ErasureStarted]]) -> None:
+    sift_index(
+        home,
+        {stream for _, erasure in erasures for stream in erasure.erased},
+        {stream for _, erasure in erasures for stream in erasure.changed},
+        {version for _, erasure in erasures for version in erasure.claims},
+    )
 
 
 def _remove_files(home: Home, leftovers: Leftovers, progress: Progress) -> None:

@@ -56,7 +56,7 @@ def turnlog_transport(
         if transport.unused and request.node.stash.get(_PASSED, False):
             pytest.fail(f"Recorded requests {transport.unused} were not made. {again}", False)
         return
-    with Store(tmp_path_factory.mktemp("turnlog")) as store:
+    with Store(tmp_path_factory.mktemp("turnlog"), database_url="", objects_url="") as store:
         store.session("test")
         yield EitherRecordingTransport(store, "test")
         store.closing.close()
@@ -75,7 +75,7 @@ def turnlog_replay(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., "R
         __tracebackhide__ = True
         from turnlog.api import Store
 
-        with Store(tmp_path_factory.mktemp("turnlog")) as store:
+        with Store(tmp_path_factory.mktemp("turnlog"), database_url="", objects_url="") as store:
             result = store.replay(store.import_bundle(bundle).session, agent, **changes)
         if not result.ok:
             pytest.fail(str(result))

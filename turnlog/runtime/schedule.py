@@ -108,7 +108,7 @@ class Schedule:
             elif standing.owes_reply:
                 return self._step()
             elif self._stopping():
-                self._release()
+                self._release(unfinished=control.has_work)
                 return None
             elif self._journal.transact(self._next_message):
                 self._steps = 0
@@ -122,13 +122,15 @@ class Schedule:
 
     def end(self, ending: Ending | None) -> None:
         """Settle the turn, unless it is only waiting, and let go."""
+        settled = False
         try:
             if self._ownership is not None and ending:
                 self.flush()
                 self.healer.give_up()
                 self._session.recover(ending)
+            settled = not self._stopping()
         finally:
-            self._release()
+            self._release(unfinished=not settled)
 
     def cancel_asked(self) -> bool:
         self._journal.catch_up()
@@ -250,10 +252,10 @@ class Schedule:
         self._journal.tap, self._configured = self.logged.append, None
         return False
 
-    def _release(self) -> None:
+    def _release(self, *, unfinished: bool = False) -> None:
         if self._ownership is not None:
             self._journal.tap = None
-            self._ownership.close()
+            self._ownership.close(unfinished=unfinished)
             self._ownership = None
 
 

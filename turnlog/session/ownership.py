@@ -1,73 +1,43 @@
 """One owner runs a session at a time.
 
-A file lock tells a second runner at once, and frees itself when its holder dies. The epoch in each
-event's header is the fence: an owner that was taken over can write nothing more.
+A lease tells a second runner at once, and ends when its holder dies. The log is the fence: each
+owner writes with a higher epoch than the last, and one that has been passed can write nothing more.
 """
 
-import fcntl
-import os
-from contextlib import suppress
-from pathlib import Path
-
-from turnlog import disk
 from turnlog.errors import SessionBusyError
+from turnlog.locks import Lease
 from turnlog.session.journal import Journal
+from turnlog.sessions.control_events import TakenOver
 
 
 def is_owned(journal: Journal) -> bool:
-    """For display only: it stays true after an owner is killed, until the next one leaves."""
-    return _lock_path(journal).exists()
-
-
-def _lock_path(journal: Journal) -> Path:
-    return journal.home.path / "locks" / f"owner-{journal.history.stream}"
+    """For display only."""
+    return journal.home.log.recorder.locks.is_leased(journal.history.stream)
 
 
 class Ownership:
     def __init__(self, journal: Journal, *, take_over: bool = False) -> None:
         self._journal = journal
-        self._path = _lock_path(journal)
-        self._lock: int | None = None
-        with disk.writing(self._path):
-            if take_over:
-                self._path.unlink(missing_ok=True)
-            while not self._held():
-                self._acquire()
+        locks, history = journal.home.log.recorder.locks, journal.history
+        self._lease: Lease | None = locks.lease(history.stream, take_over=take_over)
+        if self._lease is None:
+            raise SessionBusyError(
+                f"session {history.name!r} is being run by another process or task. "
+                "Wait for it, queue a message for it, or take it over."
+            )
         try:
             with journal.lock:
                 journal.epoch = None
                 journal.refresh()
+                if self._lease.contested:  # Whatever the last owner writes after this, conflicts.
+                    journal.transact(lambda: [TakenOver()])
                 journal.epoch = journal.standing.epoch + 1
         except BaseException:
-            self.close()
+            self.close(unfinished=True)
             raise
 
-    def close(self) -> None:
-        if self._lock is not None:
-            self._journal.epoch = None
-            if self._held():
-                with suppress(OSError):
-                    self._path.unlink()
-            self._unlock()
-
-    def _acquire(self) -> None:
-        self._unlock()
-        disk.make_folder(self._path.parent)
-        self._lock = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._unlock()
-            raise SessionBusyError(
-                f"session {self._journal.history.name!r} is being run by another process or task. "
-                "Wait for it, queue a message for it, or take it over."
-            ) from None
-
-    def _held(self) -> bool:
-        """The last owner removes the file as it leaves, so a lock may be on one that is gone."""
-        return self._lock is not None and os.fstat(self._lock).st_nlink > 0
-
-    def _unlock(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+    def close(self, *, unfinished: bool = False) -> None:
+        """`unfinished` asks any other host to go on with the session."""
+        if self._lease is not None:
+            lease, self._lease, self._journal.epoch = self._lease, None, None
+            lease.end(unfinished)

@@ -1,0 +1,1 @@
+"""The log in PostgreSQL, which any number of hosts share."""

@@ -1,0 +1,116 @@
+"""eventsourcing's PostgreSQL recorder reads the log. Appends go through a function of ours.
+
+Its own insert numbers events from a sequence, which leaves gaps where a Merkle tree needs none.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import ApplicationRecorder
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
+from psycopg.sql import SQL, Identifier
+
+from turnlog.errors import DamageError, StoreNotFoundError
+from turnlog.sessions.postgres import writer
+from turnlog.sessions.postgres.locks import PostgresLocks
+from turnlog.sessions.postgres.server import Connection, Server, rows
+from turnlog.sessions.postgres.writer import Writer
+from turnlog.sessions.recorder import Beginning, Recorder, Rewrite
+from turnlog.sessions.records import Row
+
+_ROWS_PER_CALL = 512
+
+
+class PostgresRecorder(Recorder):
+    ordinal = "notification_id"
+    shared = True
+
+    def __init__(self, url: str, beginning: Callable[[], Beginning] | None) -> None:
+        """A store that is not there is made from `beginning()`, if that is given."""
+        self._server = server = Server(url)
+        self.name = server.name
+        with server.explaining():  # At once, as the pool would only time out, and not say why.
+            connection = server.connect()
+        self._writer = Writer(server, connection)
+        try:
+            self.locks = self._locks = PostgresLocks(server, self._writer)
+            with server.explaining():
+                server.pool.open()
+                self._create(connection, beginning)
+                self._datastore = PostgresDatastore(
+                    "", "", "", "", "", schema=server.schema, originator_id_type="text"
+                )
+                self._datastore.pool = server.pool
+                self._rows = PostgresApplicationRecorder(
+                    self._datastore, events_table_name="events"
+                )
+            self._read_format()
+        except BaseException:
+            self._writer.close()
+            server.pool.close()
+            raise
+
+    def close(self) -> None:
+        self._locks.close()
+        self._server.pool.close()
+        self._writer.close()
+
+    @contextmanager
+    def use(self) -> Iterator[ApplicationRecorder]:
+        with self._server.explaining():
+            yield self._rows
+
+    def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
+        return self._writer.append(rows, sizes)
+
+    @contextmanager
+    def rewriting(self) -> Iterator[Rewrite]:
+        with (
+            closing(self._server.retrying(self._server.connect)) as connection,
+            self._server.explaining(),
+            connection.transaction(),
+        ):
+            connection.execute("SELECT pg_advisory_xact_lock('format'::regclass::oid::integer, 0)")
+            yield Rewrite(
+                partial(_insert, connection), partial(_execute, connection), connection.execute
+            )
+
+    def scrub(self) -> None:
+        """docs/deployment.md says what this leaves, in free space and in the write-ahead log."""
+        self.query("VACUUM events")
+
+    def query(self, sql: str, *parameters: object) -> Sequence[Sequence[Any]]:
+        return self._server.query(sql, *parameters)
+
+    def _create(self, connection: Connection, beginning: Callable[[], Beginning] | None) -> None:
+        schema = self._server.schema
+        exists = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'format'"
+        if rows(connection, exists, schema):
+            return
+        if beginning is None:
+            raise StoreNotFoundError(f"there is no turnlog store in {self.name}")
+        with connection.transaction():
+            rows(connection, "SELECT pg_advisory_xact_lock(hashtext(?))", f"turnlog {schema}")
+            if rows(connection, exists, schema):  # Another host got there first.
+                return
+            if not rows(connection, "SELECT 1 FROM pg_namespace WHERE nspname = ?", schema):
+                connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(schema)))
+            connection.execute(Path(__file__).with_name("schema.sql").read_bytes())
+            first = beginning()
+            rows(connection, "INSERT INTO format VALUES (?, ?)", first.version, first.release)
+            _insert(connection, [first.row])
+
+
+def _insert(connection: Connection, new: Iterable[Row]) -> None:
+    stream = iter(new)
+    while batch := list(islice(stream, _ROWS_PER_CALL)):
+        if writer.append(connection, batch, [len(batch)]) != [True]:
+            raise DamageError("chain", "an event is repeated, or does not follow the one before")
+
+
+def _execute(connection: Connection, sql: str, parameters: Iterable[Sequence[object]]) -> None:
+    connection.cursor().executemany(sql.replace("?", "%s"), parameters)

@@ -1,0 +1,133 @@
+"""Connections to the database, and its failures in words that hold no password."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+import psycopg
+from eventsourcing.persistence import PersistenceError
+from eventsourcing.postgres import ConnectionPool
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import DictRow, dict_row, tuple_row
+
+from turnlog.errors import DamageError, DiskFullError, InvalidArgumentError, StorageError
+from turnlog.sessions.recorder import LOCK_TIMEOUT_SECONDS
+
+RETRY_SECONDS = 10
+"""A lost connection is tried again for this long, so that a restart goes unnoticed."""
+
+Connection = psycopg.Connection[DictRow]
+
+_POOL = 8
+# A line that has gone dead is noticed within half a minute, at both ends.
+_DEFAULTS = {"connect_timeout": 5, "application_name": "turnlog", "tcp_user_timeout": 30_000}
+_DEFAULTS |= {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_SETTINGS = f"""
+    SELECT set_config('search_path', quote_ident(%s), false),
+        set_config('default_transaction_isolation', 'read committed', false),
+        set_config('lock_timeout', '{LOCK_TIMEOUT_SECONDS}s', false),
+        set_config('idle_in_transaction_session_timeout', '{LOCK_TIMEOUT_SECONDS}s', false),
+        set_config('tcp_keepalives_idle', '10', false),
+        set_config('tcp_keepalives_interval', '5', false),
+        set_config('tcp_keepalives_count', '3', false),
+        CASE WHEN current_setting('synchronous_commit') = 'off'
+            THEN set_config('synchronous_commit', 'on', false) END
+"""
+
+_T = TypeVar("_T")
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        address, _, query = url.partition("?")
+        options = dict(parse_qsl(query))
+        self.schema = options.pop("schema", "turnlog")
+        scheme, _, rest = address.partition("://")
+        try:
+            if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+                raise ValueError
+            self._given: dict[str, Any] = conninfo_to_dict(f"postgresql://{rest}", **options)
+            if "@" in f"{self._given.get('host')}{self._given.get('dbname')}":
+                raise ValueError  # Part of a password, which must not be shown as a host.
+        except (ValueError, psycopg.ProgrammingError):
+            raise InvalidArgumentError(
+                "the database URL must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
+                "with special characters percent-encoded, and only options that libpq knows"
+            ) from None
+        host, port, name = (self._given.get(key) for key in ("host", "port", "dbname"))
+        self.name = f"the database {name or ''} at {host or 'localhost'}:{port or 5432}"
+        self._options: dict[str, Any] = (
+            _DEFAULTS | self._given | {"row_factory": dict_row, "autocommit": True}
+        )
+        # It gives up soon and starts again on demand, or it would back off for minutes.
+        self.pool: ConnectionPool[Connection] = ConnectionPool(
+            kwargs=self._options,
+            min_size=1,
+            max_size=_POOL,
+            open=False,
+            configure=self._configure,
+            timeout=1,
+            reconnect_timeout=1,
+            num_workers=2,
+        )
+
+    def connect(self) -> Connection:
+        """One of its own, outside the pool."""
+        connection: Connection = psycopg.connect(**self._options)
+        try:
+            self._configure(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        """It must be safe to repeat. Parameters are marked `?`."""
+
+        def attempt() -> list[Any]:
+            with self.pool.connection() as connection:
+                return rows(connection, sql, *parameters)
+
+        return self.retrying(attempt)
+
+    def retrying(self, attempt: Callable[[], _T]) -> _T:
+        deadline = time.monotonic() + RETRY_SECONDS
+        with self.explaining():
+            while True:
+                try:
+                    return attempt()
+                except psycopg.OperationalError as error:
+                    # Classes 08 and 57 are lost connections, and a server that stops or starts.
+                    lost = (error.sqlstate or "08")[:2] in ("08", "57") and not self.pool.closed
+                    if not lost or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, PersistenceError) as error:
+            cause = error.__cause__ if isinstance(error, PersistenceError) else error
+            said = " ".join(str(cause or error).partition("\n")[0].split())
+            if len(password := self._given.get("password", "")) > 3:
+                said = said.replace(password, "[hidden]")
+            if "couldn't get a connection" in said:
+                said = "it cannot be reached"
+            match getattr(cause, "sqlstate", None):
+                case "53100":
+                    raise DiskFullError(f"cannot write to {self.name}: its disk is full") from None
+                case "XX001" | "XX002":
+                    raise DamageError("database", f"{self.name}: {said}") from None
+            raise StorageError(f"cannot use {self.name}: {said}") from None
+
+    def _configure(self, connection: Connection) -> None:
+        connection.execute(_SETTINGS, [self.schema])
+
+
+def rows(connection: Connection, sql: str, *parameters: object) -> list[Any]:
+    with connection.cursor(row_factory=tuple_row, binary=True) as cursor:
+        cursor.execute(sql.replace("?", "%s"), parameters, prepare=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []

@@ -1,0 +1,80 @@
+"""Locks and leases among all who share a store: files on one machine, or else the database."""
+
+import fcntl
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from turnlog import disk
+
+
+class Lease(Struct, frozen=True):
+    end: Callable[[bool], None]
+    """Told whether work is left unfinished, for another host to find."""
+    contested: bool = False
+    """Its last holder did not give it up, and may yet wake."""
+
+
+class Locks(Protocol):
+    def hold(
+        self, name: str, *, shared: bool = False, wait: bool = True
+    ) -> AbstractContextManager[None]:
+        """It is freed if its holder dies. Raises BlockingIOError if it must wait, and may not."""
+
+    def lease(self, stream: str, *, take_over: bool) -> Lease | None:
+        """The right to run a session, unless another has it."""
+
+    def is_leased(self, stream: str) -> bool:
+        """For display only, as it may stay true for a while after its holder is killed."""
+
+    def lapsed(self) -> list[str]:
+        """The streams whose holders, on other machines, have died or left work unfinished."""
+
+
+class FileLocks:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def hold(
+        self, name: str, *, shared: bool = False, wait: bool = True
+    ) -> AbstractContextManager[None]:
+        return disk.locked(self._folder / name, shared=shared, wait=wait)
+
+    def lease(self, stream: str, *, take_over: bool) -> Lease | None:
+        path = self._owner(stream)
+        with disk.writing(path):
+            if contested := take_over and path.exists():
+                path.unlink(missing_ok=True)
+            disk.make_folder(path.parent)
+            while True:
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    os.close(descriptor)
+                    return None
+                # The last owner removes the file as it leaves, so this one may be gone.
+                if os.fstat(descriptor).st_nlink:
+                    break
+                os.close(descriptor)
+
+        def end(_: bool) -> None:
+            if os.fstat(descriptor).st_nlink:
+                with suppress(OSError):
+                    path.unlink()
+            os.close(descriptor)
+
+        return Lease(end, contested)
+
+    def is_leased(self, stream: str) -> bool:
+        return self._owner(stream).exists()
+
+    def lapsed(self) -> list[str]:
+        return []
+
+    def _owner(self, stream: str) -> Path:
+        return self._folder / f"owner-{stream}"
