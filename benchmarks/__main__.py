@@ -7,6 +7,7 @@ from importlib import import_module
 NAMES = ["appends", "turns", "resume", "verify", "disk", "ingest", "startup", "sizes"]
 NAMES += ["items", "recording"]
 NAMES += ["extraction", "reading", "search", "longevity", "host", "page"]
+NAMES += ["checkpoints", "bundles", "auditing", "erasure"]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(NAMES)}")

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import trio
 
+from benchmarks.copying import Sampler
 from benchmarks.harness import Row, build, medians, megabytes, scratch, timed, within
-from benchmarks.ingest import PROGRAM
 from benchmarks.startup import TURNLOG
 from turnlog import Store
 
@@ -95,8 +95,7 @@ def large_upload(folder, source):
         return tidied(seconds)
 
     def plain():
-        command = [sys.executable, "-c", PROGRAM, source, folder / "home", "plain"]
-        return tidied(float(subprocess.check_output(command).split()[0]))
+        return tidied(Sampler().seconds(folder / "home", "plain", source))
 
     def tidied(seconds):
         shutil.rmtree(folder / "home")
