@@ -50,6 +50,12 @@ class Lineage:
     def with_children(self, streams: Iterable[str]) -> set[str]:
         return self._reached(streams, self.children)
 
+    def with_elders(self, streams: Iterable[str]) -> set[str]:
+        """These, those that they come from, and the subagents of any of them."""
+        links = self.forked_from, self.child_of
+        upward = ({stream: [parent] for stream, parent in link.items()} for link in links)
+        return self._reached(streams, self.children, *upward)
+
     @staticmethod
     def _reached(
         streams: Iterable[str], *links: dict[str, dict[str, int]] | dict[str, list[str]]

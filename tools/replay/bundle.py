@@ -7,6 +7,7 @@ import tarfile
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from hashlib import sha256
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
@@ -25,6 +26,8 @@ from turnlog.sessions.streams import Streams
 
 MAX_LISTING_BYTES = 256 * 2**20
 """Of the manifest, and of each other file that is read whole."""
+MAX_EVENT_BYTES = 2**30
+"""Of one event's parts, uncompressed, since they are all in memory at once."""
 
 _PATH = re.compile(r"manifest\.json|signature|checkpoint|proof|events|objects/[0-9a-f]{64}")
 _unpack_row = msgspec.msgpack.Decoder(Row).decode
@@ -80,6 +83,16 @@ class Bundle(Streams):
         start, size = self._place(path)
         for at in range(0, size, CHUNK_BYTES):
             yield self._read(start + at, min(CHUNK_BYTES, size - at))
+
+    def check_digests(self) -> None:
+        """Of all but the objects, which are hashed whenever they are read."""
+        for member in self.manifest.members:
+            if member.path != layout.object_path(member.sha256):
+                digest = sha256()
+                for chunk in self.member_chunks(member.path):
+                    digest.update(chunk)
+                if digest.hexdigest() != member.sha256:
+                    raise _bad(f"{member.path} does not match its digest")
 
     def chunks(self, object_id: str) -> Iterator[bytes]:
         if (path := layout.object_path(object_id)) not in self.members:
@@ -168,9 +181,11 @@ class Bundle(Streams):
                     row = _row(self._file.read(length))
                     if (row.stream, row.version) != (span.stream, version):
                         raise _bad(f"event {row.version} of stream {row.stream} is in its place")
-                    if (room := room - records.expanded_size(version, row.state)) < 0:
+                    if (room := room - (grown := records.expanded_size(version, row.state))) < 0:
                         stated = self.manifest.expanded
                         raise _bad(f"it expands past the bundle's stated size of {stated:,} bytes")
+                    if grown > MAX_EVENT_BYTES:
+                        raise _bad(f"it expands to {grown:,} bytes, more than any event may")
                 except DamageError as error:
                     error.version, error.session = version, self.name_of(span)
                     raise

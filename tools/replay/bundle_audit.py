@@ -1,22 +1,24 @@
 """Check a bundle, with nothing but the bundle and perhaps a pinned key."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 
 from msgspec import Struct
 
-from turnlog.errors import DamageError
+from turnlog.errors import DamageError, InvalidArgumentError
 from turnlog.progress import Progress, unheard
+from turnlog.projections.catalog import checked_name
 from turnlog.replay import manifest as layout
 from turnlog.replay.bundle import Bundle
+from turnlog.replay.bundle_events import check_links, stated_hashes
 from turnlog.replay.checkpoints import Checkpoint, Proof, pinned_key
 from turnlog.replay.notes import PublicKey
 from turnlog.replay.report import Report
-from turnlog.replay.session_audit import Job, audit_sessions
+from turnlog.replay.session_audit import Job
+from turnlog.replay.untrusted import audit
 from turnlog.replay.verify import Given, add_findings, check_signer, counter, new_report, parsed
-from turnlog.sessions import records
 
 
 class Sound(Struct, frozen=True):
@@ -57,21 +59,25 @@ def audit_bundle(bundle: Bundle, key: str | None, held: Given | None, progress: 
     report, spans = new_report("bundle", "checkpoint"), bundle.manifest.spans
     jobs = [Job(span.name, span.stream) for span in spans if span.name]
     tick = counter(progress, sum(span.last - span.first + 1 for span in spans))
-    findings = audit_sessions(bundle, bundle, jobs, {job.stream for job in jobs}, tick)
-    add_findings(report, len(jobs), [findings])
+    findings = audit(bundle, bundle, jobs, {job.stream for job in jobs}, tick)
+    add_findings(report, jobs, [findings])
+    for span in spans:
+        if not (report.ok or span.name):  # A fork can say only that its ancestor has changed.
+            with report.catching(bundle.name_of(span)):
+                deque(bundle.read(span.stream), maxlen=0)
     with report.catching():
         _check_members(bundle)
         if report.ok:
+            _check_names(bundle)
             _check_nothing_else(bundle, findings.objects)
+            check_links(bundle)
         report.count("bundle", len(bundle.members))
     with report.catching():
-        checkpoint = Checkpoint.parse(bundle.member(layout.CHECKPOINT))
+        checkpoint = Checkpoint.parse(note := bundle.member(layout.CHECKPOINT))
+        if checkpoint.text.encode() != note:
+            raise DamageError("checkpoint", "the bundle's checkpoint is not in its exact form")
         _check_signature(bundle, checkpoint)
-        events = [
-            records.stored_hash(row.originator_version, row.state)
-            for span in spans
-            for row in bundle.rows(span.stream)
-        ]
+        events = stated_hashes(bundle)
         if not Proof.unpack(bundle.member(layout.PROOF)).shows(events, checkpoint):
             raise DamageError("checkpoint", "the bundle's events are not those that were signed")
         report.count("checkpoint", len(events))
@@ -88,13 +94,16 @@ def _check_members(bundle: Bundle) -> None:
         odd = sorted({*found[2:]} ^ {*listed})
         what = f"{odd[0][0]} is not as its manifest states" if odd else "its files are out of order"
         raise DamageError("bundle", what)
-    for member in bundle.manifest.members:
-        if member.path != layout.object_path(member.sha256):  # The sessions' checks hash those.
-            digest = sha256()
-            for chunk in bundle.member_chunks(member.path):
-                digest.update(chunk)
-            if digest.hexdigest() != member.sha256:
-                raise DamageError("bundle", f"{member.path} does not match its digest")
+    bundle.check_digests()
+
+
+def _check_names(bundle: Bundle) -> None:
+    try:
+        names = [checked_name(span.name) for span in bundle.manifest.spans if span.name]
+    except InvalidArgumentError as error:
+        raise DamageError("bundle", str(error)) from error
+    if len({*names}) < len(names) or bundle.manifest.session not in names:
+        raise DamageError("bundle", "its manifest does not name each session once")
 
 
 def _check_nothing_else(bundle: Bundle, sound: set[str]) -> None:
@@ -102,11 +111,7 @@ def _check_nothing_else(bundle: Bundle, sound: set[str]) -> None:
     if stray := bundle.objects - sound:
         raise DamageError("bundle", f"no event refers to {min(stray)}")
     reached: dict[str, int] = {}
-    names = [span.name for span in bundle.manifest.spans if span.name]
-    if len({*names}) < len(names) or bundle.manifest.session not in names:
-        raise DamageError("bundle", "its manifest does not name each session once")
-    for name in names:
-        history = bundle.history(name)
+    for history in (bundle.history(span.name) for span in bundle.manifest.spans if span.name):
         reached[history.stream] = bundle.spans[history.stream].last
         for fork in history.forks:
             reached[fork.stream] = max(fork.version, reached.get(fork.stream, 0))

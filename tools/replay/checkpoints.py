@@ -40,6 +40,8 @@ class Checkpoint(Struct, frozen=True):
     def parse(cls, note: str | bytes) -> "Checkpoint":
         """Raises DamageError unless it is signed by the key that it names."""
         try:
+            if len(note) > MAX_BYTES:
+                raise ValueError("it is too long")
             # Mail and Windows editors add these, and the signature shows that nothing else changed.
             text = note if isinstance(note, str) else note.decode("utf-8-sig")
             text = text.replace("\r\n", "\n").strip() + "\n"
@@ -91,13 +93,14 @@ class Notary:
         """Of every event so far. One that does not extend the last is never signed."""
         size, last = self._log.size(), self._latest
         kept = last.size if last and self._tree_gives(last) else 0
-        self._tree.grow(kept, leaves(self._log, kept, size, self._progress))
-        if last and not (kept or self._tree_gives(last)):
+        # The saved leaves stay until the log is known to be sound: they show where it changed.
+        if last and not kept and not self._log_gives(last):
             raise DamageError(
                 "checkpoint",
                 f"the log no longer extends the last checkpoint, of {last.size:,} events. If it "
                 f"was restored on purpose, move {self._folder / 'latest'} away to start afresh.",
             )
+        self._tree.grow(kept, leaves(self._log, kept, size, self._progress))
         root = b64encode(self._tree.subtree(0, size)).decode()
         text = self.signer.sign(f"{self.signer.key.name}\n{size}\n{root}\nkey {self.signer.key}\n")
         if last is None or text != last.text:
@@ -115,11 +118,15 @@ class Notary:
 
         known = _leaves(ordinals, events)
         if merkle.climb(checkpoint.size, known, other) != checkpoint.root:  # The tree is spoilt.
+            if not self._log_gives(checkpoint):
+                raise DamageError("checkpoint", "the log has changed since it was last signed")
             self._tree.grow(0, leaves(self._log, 0, checkpoint.size, self._progress))
             hashes.clear()
-            if merkle.climb(checkpoint.size, known, other) != checkpoint.root:
-                raise DamageError("checkpoint", "the log has changed since it was last signed")
+            merkle.climb(checkpoint.size, known, other)
         return Proof(ordinals, b"".join(hashes))
+
+    def _log_gives(self, checkpoint: Checkpoint) -> bool:
+        return merkle.root(leaves(self._log, 0, checkpoint.size, self._progress)) == checkpoint.root
 
     def _tree_gives(self, checkpoint: Checkpoint) -> bool:
         size = checkpoint.size
@@ -136,10 +143,14 @@ def notary(home: Path, log: Log, progress: Progress) -> Iterator[Notary]:
 
 def latest(home: Path) -> Checkpoint | None:
     """The last one that this home made."""
+    path = home / "checkpoints" / "latest"
     try:
-        return Checkpoint.parse((home / "checkpoints" / "latest").read_bytes())
+        return Checkpoint.parse(path.read_bytes())
     except FileNotFoundError:
         return None
+    except DamageError as error:
+        detail = f"{path}: {error.detail}. Put a checkpoint that you kept in its place."
+        raise DamageError("checkpoint", detail) from error
 
 
 def tree_of(home: Path) -> Tree:

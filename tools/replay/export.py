@@ -105,8 +105,11 @@ class _Events:
                     self._add_stream(fork.stream, fork.version, None)
             children = self._add_stream(history.stream, None, history.name)
         for stream in children:
-            if name := name_of(self._home.log, self._home.index, stream):
-                self.add(History(self._home.log, name, stream))
+            name = name_of(self._home.log, self._home.index, stream)
+            if name and name not in self.names:
+                child = History(self._home.log, name, stream)
+                if child.started.child_of == history.stream:  # An imported event can name anyone.
+                    self.add(child)
 
     def _add_stream(self, stream: str, upto: int | None, name: str | None) -> list[str]:
         rows, again = tee(self._home.log.rows(stream, 0, upto))

@@ -49,6 +49,7 @@ def import_bundle(home: Home, sound: Sound, name: str | None, progress: Progress
                 news = _news(home, bundle, name)  # Again, now that no one else can write.
                 rewrite.insert(_rows(bundle, news, progress))
                 rewrite.insert(records.rows([*_announcements(home, bundle, news)]))
+                bundle.check_digests()  # The file may have changed since it was checked.
     events = sum(bundle.spans[stream].last - after for stream, after in news.after.items())
     return Import(news.session, events, objects, sound.report)
 
@@ -56,20 +57,25 @@ def import_bundle(home: Home, sound: Sound, name: str | None, progress: Progress
 def _news(home: Home, bundle: Bundle, name: str | None) -> _News:
     news, erased, main = _News(), custody.erased_streams(home.log), bundle.manifest.session
     otherwise_erased = None
+    # Subagents are named after their parent, also those that a later bundle brings.
+    name = name_of(home.log, home.index, bundle.history().stream) or name or main
     for span in bundle.manifest.spans:
         if span.stream in erased:
             raise ImportRefusedError(
                 f"session {bundle.name_of(span)!r} was erased from this store, and cannot come back"
             )
         after, same_parts = _shared(home, bundle, span)
-        otherwise_erased = otherwise_erased or (not same_parts and bundle.name_of(span))
+        own = name_of(home.log, home.index, span.stream)
+        if not same_parts or _inherits_gaps(home, bundle, span, after, named=own is not None):
+            otherwise_erased = bundle.name_of(span)
         if after < span.last:
             news.after[span.stream] = after
         if span.name is None:
             continue
-        if (own := name_of(home.log, home.index, span.stream)) is None:
-            own = checked_name(name + span.name.removeprefix(main) if name else span.name)
-            if isinstance(look_up(home.log, home.index, own), str):
+        if own is None:
+            own = checked_name(span.name if name == main else name + span.name.removeprefix(main))
+            taken = any(claim.name == own for claim in news.claims)
+            if taken or isinstance(look_up(home.log, home.index, own), str):
                 raise ImportRefusedError(
                     f"this store has another session {own!r}. Import it under a different name."
                 )
@@ -94,6 +100,17 @@ def _shared(home: Home, bundle: Bundle, span: Span) -> tuple[int, bool]:
             )
         version, same_parts = ours.version, same_parts and ours.parts == theirs.parts
     return version, same_parts
+
+
+def _inherits_gaps(home: Home, bundle: Bundle, span: Span, shared: int, *, named: bool) -> bool:
+    """Whether a session would get events whose dropped parts only a fork of it accounts for.
+
+    They are in the bundle if it has the stream as an ancestor, and here if this store has.
+    """
+    if named == (span.name is not None):
+        return False
+    further = (bundle if named else home.log).read(span.stream, shared)
+    return any(None in record.parts for record in further)
 
 
 def _copy_objects(home: Home, bundle: Bundle, news: _News, progress: Progress) -> int:

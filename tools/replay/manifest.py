@@ -25,13 +25,14 @@ MANIFEST, SIGNATURE, CHECKPOINT, PROOF, EVENTS = (
 LENGTH_BYTES = 4
 """Before each event."""
 
+Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 StreamId = Annotated[str, Meta(pattern=r"\A(?!store\Z)[A-Za-z0-9_-]{1,64}\Z")]
 
 
 class Edition(Struct, frozen=True):
     """The fields that every release's manifest has."""
 
-    format: int
+    format: Positive
     release: str
 
 
@@ -39,8 +40,8 @@ class Span(Struct, frozen=True):
     """A stream's events, from its first. One with no name is an ancestor."""
 
     stream: StreamId
-    first: Count
-    last: Count
+    first: Positive
+    last: Positive
     name: NonEmpty | None = None
 
 

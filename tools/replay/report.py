@@ -58,7 +58,8 @@ class Report(Struct):
             self.fail(error, session)
 
     def fail(self, error: DamageError, session: str | None, version: int | None = None) -> None:
-        error.session, error.version = session or error.session, error.version or version
+        error.session = session or error.session
+        error.version = version if error.version is None else max(error.version, 1)
         self._add([Failure(error.check, error.session, error.version, str(error), error.detail)])
 
     def count(self, check: str, passed: int) -> None:

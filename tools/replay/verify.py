@@ -14,7 +14,8 @@ from turnlog.projections.catalog import claims, no_such_session
 from turnlog.replay import checkpoints, store_audit, workers
 from turnlog.replay.checkpoints import Checkpoint
 from turnlog.replay.report import CHECKS, Report, Signature
-from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
+from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job
+from turnlog.replay.untrusted import audit
 from turnlog.sessions.log import CATALOG, Log
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ def verify(
     if key is not None and checkpoint is None:
         raise InvalidArgumentError("a key can only be held against a checkpoint, so give one too")
     pinned = None if key is None else checkpoints.pinned_key(key)
+    if session == "":
+        raise no_such_session(log, session)
     report = new_report(*(() if session else ["catalog"]))
     with objects.pins.pinned():  # An erasure that went on meanwhile would look like damage.
         # Each is read before the next, so that what others append cannot look like damage either.
@@ -56,15 +59,14 @@ def verify(
                 if not session:
                     _check_catalog(log, size, names, whole)
             check = partial(store_audit.check_checkpoint, place.home, log, size, name_of=names.get)
-            if checkpoint is not None or own:
+            if (against := own if checkpoint is None else checkpoint) is not None:
                 with whole.catching():
-                    given = parsed(checkpoint or own or b"")
-                    check(given)
+                    check(given := parsed(against))
                     whole.count("checkpoint", given.size)
                     check_signer(report, given, pinned, asked=checkpoint is not None)
                     if later := size - given.size:
                         whole.notes.append(f"{later:,} later events are in no checkpoint yet.")
-            add_findings(report, len(jobs), findings())
+            add_findings(report, jobs, findings())
     report.merge(whole)
     return report
 
@@ -73,10 +75,16 @@ def new_report(*more: str) -> Report:
     return Report(passed={check: 0 for check in CHECKS if check in (*FOLDS, *BYTES, *more)})
 
 
-def add_findings(report: Report, sessions: int, findings: list[Findings]) -> None:
-    report.sessions = sessions
+def add_findings(report: Report, jobs: list[Job], findings: list[Findings]) -> None:
+    """In one order, however the jobs were shared out."""
+    together = Report()
     for found in findings:
-        report.merge(found.report)
+        together.merge(found.report)
+    together.failures.sort(key=lambda failure: failure.session or "")
+    together.erased.sort(key=lambda line: line.partition(", event ")[0])
+    together.skipped.sort()
+    report.merge(together)
+    report.sessions = len(jobs)
     report.passed["object"] = len({object_id for found in findings for object_id in found.objects})
 
 
@@ -137,7 +145,11 @@ def _auditing(
         lengths = log.recorder.lengths(jobs[0].stream if len(jobs) == 1 else None)
     total = sum(lengths.get(job.stream, 0) for job in jobs)
     tick = counter(progress, total)
-    if total >= workers.MIN_EVENTS and workers.cores() > 1:
-        return workers.working(place, jobs, lengths, tick)
     audited = {job.stream for job in jobs}
-    return nullcontext(lambda: [audit_sessions(log, objects, jobs, audited, tick)])
+
+    def alone() -> list[Findings]:
+        return [audit(log, objects, jobs, audited, tick)]
+
+    if total >= workers.MIN_EVENTS and workers.cores() > 1:
+        return workers.working(place, jobs, lengths, tick, alone)
+    return nullcontext(alone)

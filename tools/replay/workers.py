@@ -32,18 +32,33 @@ def cores() -> int:
 
 @contextmanager
 def working(
-    place: Place, jobs: list[Job], lengths: dict[str, int], tick: Callable[[int], None]
+    place: Place,
+    jobs: list[Job],
+    lengths: dict[str, int],
+    tick: Callable[[int], None],
+    alone: Callable[[], list[Findings]],
 ) -> Iterator[Callable[[], list[Findings]]]:
-    """Start the jobs. What it gives waits for their findings."""
+    """Start the jobs. What it gives waits for their findings.
+
+    One half of a session's checks cannot stop the other, and would report all that follows from the
+    first fault. So if such a session is damaged, the jobs are done again `alone`.
+    """
     command = [sys.executable, "-P", "-m", __name__]
     with ThreadPoolExecutor(cores()) as threads, ExitStack() as stack:
-        futures = []
-        for share in _shares(place, jobs, lengths):
+        futures, shares = [], _shares(place, jobs, lengths)
+        halved = {job.name for share in shares for job in share.jobs if job.checks == BYTES}
+        for share in shares:
             worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             stack.enter_context(worker)
             stack.callback(worker.kill)
             futures.append(threads.submit(_hear, worker, share, tick))
-        yield lambda: [future.result() for future in futures]
+
+        def findings() -> list[Findings]:
+            found = [future.result() for future in futures]
+            damaged = {failure.session for each in found for failure in each.report.failures}
+            return alone() if damaged & halved else found
+
+        yield findings
 
 
 def _shares(place: Place, jobs: list[Job], lengths: dict[str, int]) -> list[_Share]:

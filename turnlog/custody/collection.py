@@ -106,8 +106,7 @@ def _past(log: Log, lineage: Lineage, retention: timedelta, held: set[str]) -> s
     before = now() - retention // timedelta(microseconds=1)
     streams = lineage.claims.keys() - custody.erased_streams(log)
     live = held | {stream for stream in streams if _last_active(log, stream) >= before}
-    live = lineage.with_children(live)
-    return {stream for stream in streams if live.isdisjoint(lineage.family([stream]))}
+    return streams - lineage.with_elders(live)
 
 
 def _last_active(log: Log, stream: str) -> int:

@@ -147,8 +147,10 @@ class Plan:
             ):
                 parent = parents.get(stream)
                 if stream in self.whole and parent and parent not in self.whole:
-                    other = self.lineage.name(parent) or "an imported ancestor"
-                    yield f"Session {other!r} stays, with {what.format(name)}."
+                    if other := self.lineage.name(parent):
+                        yield f"Session {other!r} stays, with {what.format(name)}."
+                    elif name and self.lineage.heirs(parent, 0) - self.whole - self._gone:
+                        yield f"What {name!r} inherited stays until its ancestor's other forks go."
             for child in self.lineage.children[stream] if stream in self.traces else ():
                 if helper := self.lineage.name(child):
                     yield f"Subagent {helper!r} keeps its task and replies, which the model wrote."

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from turnlog.errors import ProviderError, RequestNotFoundError
+from turnlog.errors import ErasedError, ProviderError, RequestNotFoundError
 from turnlog.runtime.client import Client
 from turnlog.runtime.model import Model
 from turnlog.session import Session
@@ -31,6 +31,10 @@ def recorded(session: Session, number: int) -> tuple[int, Settings, AssistantMes
     if found is None or settings is None:
         raise RequestNotFoundError(
             f"session {session.name!r} has no request {number} that turnlog made for a turn"
+        )
+    if erased_by := session.journal.history.record(found + 1).erased_by:
+        raise ErasedError(
+            f"request {number} was erased by event {erased_by}, so it cannot be sent again"
         )
     return found, settings, reply
 
