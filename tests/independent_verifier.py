@@ -31,7 +31,9 @@ def verify_home(home, checkpoint=None, key=None):
     if checkpoint is not None:
         _, size, root, _ = verify_checkpoint(checkpoint, key)
         assert size <= len(events)
-        assert _climb({n: event["hash"] for n, event in enumerate(events[:size])}, size, b"") == root
+        assert (
+            _climb({n: event["hash"] for n, event in enumerate(events[:size])}, size, b"") == root
+        )
 
     def read(object_id):
         digest = object_id.removeprefix("sha256:")
