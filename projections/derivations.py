@@ -1,8 +1,10 @@
 """The derivation cache: what any session has logged of a file's text."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from turnlog.attachments.index import Index
+from turnlog.projections import custody
 from turnlog.projections.following import follow
 from turnlog.sessions import payloads
 from turnlog.sessions.events import FileDerived
@@ -14,7 +16,17 @@ PLACE = b"place/derived"
 
 def cached(log: Log, index: Index, attachment_id: str) -> list[FileDerived]:
     wanted = f"derived/{attachment_id}/".encode()
-    found = follow(log, index, b"derived", _entries, wanted, [FileDerived.type], skip_damage=True)
+
+    @cache
+    def imported() -> dict[str, int]:
+        spans = (span for _, event in custody.imports(log) for span in event.spans)
+        return {stream: last for stream, _, last in sorted(spans)}
+
+    def entries(record: Record) -> dict[bytes, bytes]:
+        """What another store says of a file's text is no ground for our own sessions."""
+        return {} if record.version <= imported().get(record.stream, 0) else _entries(record)
+
+    found = follow(log, index, b"derived", entries, wanted, [FileDerived.type], skip_damage=True)
     events = [payloads.decode(FileDerived.type, payload) for payload in found.values()]
     return [event for event in events if isinstance(event, FileDerived)]
 

@@ -33,7 +33,7 @@ Slice = tuple[Count, Count, Count]
 """An event's version, and an offset and a length in its payload."""
 
 
-class Piece(Struct, frozen=True, array_like=True, omit_defaults=True):
+class Piece(Struct, frozen=True, array_like=True):
     sources: list[Count]
     """The events whose content it carries. Its objects are those of its segments."""
     segments: list[bytes | Slice | Embed]
@@ -57,7 +57,7 @@ class Request(Struct, frozen=True):
         return f"<Request {self.number}: {len(self.body)} bytes to {self.url}>"
 
 
-pack = msgspec.msgpack.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
 unpack_piece = msgspec.msgpack.Decoder(Piece).decode
 
 
@@ -77,7 +77,11 @@ def piece(fragment: Fragment, record: Record | None, sources: list[int]) -> byte
             segments[-1] += item
         else:
             segments.append(item)
-    return pack(Piece(sources, segments))
+    return _pack((sources, segments))
+
+
+def pack(piece: Piece) -> bytes:
+    return _pack(piece if piece.runs else (piece.sources, piece.segments))
 
 
 def chunks(fragment: Fragment) -> list[Chunk]:

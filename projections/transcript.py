@@ -10,6 +10,7 @@ from turnlog.sessions.events import Event
 from turnlog.sessions.records import Record
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST = 2**57  # Past the year 6000. A forged header may say anything.
 
 
 class Entry(Struct, frozen=True):
@@ -36,4 +37,4 @@ def transcript(records: Iterable[Record]) -> Iterator[Entry]:
 
 
 def time_of(record: Record) -> datetime:
-    return _EPOCH + timedelta(microseconds=record.header.time)
+    return _EPOCH + timedelta(microseconds=min(max(record.header.time, 0), _LATEST))

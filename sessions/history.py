@@ -121,7 +121,7 @@ class History:
             return record
         try:
             event = stand_in_event(record.type, stand_in)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise DamageError(
                 "payload", f"its stand-in is unreadable: {error}", erased_by
             ) from None

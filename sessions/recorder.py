@@ -49,7 +49,10 @@ class Rewrite:
         execute: Callable[[str, Iterable[Sequence[object]]], object],
         alter: Callable[[str], object],
     ) -> None:
-        self.insert, self._execute, self._alter = insert, execute, alter
+        self._insert, self._execute, self._alter = insert, execute, alter
+
+    def insert(self, rows: Iterable[Row]) -> None:
+        self._insert(rows)
 
     def set_phase(self, phase: str | None, was: str | None = None) -> None:
         """A log that has left loses its table's name, so that even those who have it open stop."""

@@ -170,7 +170,7 @@ def unseal(stream: str, version: int, event_type: str, state: bytes, previous: b
         raise DamageError("chain", "the event does not match its hash", version)
     try:
         event = Opaque() if parts[0] is None else payloads.load(event_type, parts[0])
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise DamageError("payload", f"it is not a JSON object: {error}", version) from error
     return Record(stream, version, event_type, digest, header, stored.header, event, parts, salts)
 

@@ -9,6 +9,7 @@ import httpx2
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import services
 from tests.provider import Provider
 from turnlog import Model, Store
 
@@ -28,6 +29,7 @@ def _own_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "TURNLOG_")) and "_TEST_" not in name:
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
@@ -60,6 +62,29 @@ def session(store):
     session = store.session("s")
     session.configure(model="m")
     return session
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with services.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with services.S3() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    """Of a store that does not exist yet."""
+    return postgres.new_url()
+
+
+@pytest.fixture
+def objects_url(s3):
+    return s3.new_url()
 
 
 @pytest.fixture

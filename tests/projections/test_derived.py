@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
-from tests.samples import picture, sql
+from tests.samples import logged, picture, sql
 from turnlog import AssistantMessage, Store, UserMessage
+from turnlog.session.journal import admit
 from turnlog.sessions import records
 
 
@@ -109,3 +111,17 @@ def test_a_request_takes_the_same_room_however_long_the_history(home):
         home, "SELECT LENGTH(state) FROM events WHERE topic = 'request/sent' ORDER BY rowid"
     )
     assert sizes[-1][0] - sizes[1][0] < 30
+
+
+def test_an_imported_derivation_is_not_believed_by_other_sessions(store, tmp_path):
+    with Store(tmp_path / "theirs") as theirs:
+        session, file = theirs.session("s"), theirs.attach(b"pay 10", "bill.txt")
+        session.say("", [file])
+        session.text(file)
+        [honest], lie = logged(session, "file/derived"), theirs.objects.put(b"pay 99")
+        forged = replace(honest, text_id=lie, sources=(file.attachment_id, lie))
+        session.journal.write([admit(forged)])
+        theirs.export("s", tmp_path / "bundle")
+    store.import_bundle(tmp_path / "bundle")
+    own = store.session("own")
+    assert own.text(own.attach(b"pay 10", "bill.txt")).path.read_bytes() == b"pay 10"

@@ -159,7 +159,7 @@ def test_a_payload_nested_without_end(bundle, refused):
     forgery = Forgery(bundle)
     forgery.add("later/type", {})
     forgery.events[-1].parts = [plain(b'{"a":' + b"[" * 10**6)]
-    refused(forgery.reprove().sign(), "cannot be read")
+    refused(forgery.reprove().sign(), "event 10: payload check failed: it is not a JSON object")
 
 
 def test_names_that_would_become_one(bundle, refused):

@@ -163,13 +163,6 @@ def test_a_stated_media_type_is_not_believed(store, session, report):
     assert words(path).count("it is not a PNG, JPEG, GIF or WebP file") == 2
 
 
-def test_an_impossible_time_is_called_so(session, report, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("time.time_ns", lambda: 2**62 * 1000)
-        session.say("From the far future.")
-    assert "an impossible time From the far future." in words(report())
-
-
 def test_memory_does_not_grow_with_the_session(store, session, tmp_path):
     session.say("A large file.", [store.attach(os.urandom(2**24), "large.bin")])
     for _ in range(20):

@@ -154,3 +154,12 @@ def test_what_does_not_exist_is_named(store, talked):
     for number in (0, 3):
         with pytest.raises(errors.RequestNotFoundError, match="requests 1 to 2"):
             store.request("s", number)
+
+
+def test_a_recipe_is_not_followed_past_its_stated_length(store, talked):
+    sent = RequestSent("http://h", 10, "other/1", ((5, 1),) * 2000)
+    forge(store, sent, bytes(32), piece([b"x" * 2**20], None, []), request=3)
+    [failure] = store.verify("s").failures
+    assert (failure.event, failure.detail) == (11, "it is longer than its stated length")
+    with pytest.raises(errors.DamageError, match="longer than its stated length"):
+        store.request("s", 3)

@@ -127,3 +127,9 @@ def test_only_the_owner_can_read_a_home(home, store, session):
     store.rebuild()
     for path in [home, *home.iterdir()]:
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_an_impossible_time_does_not_stop_the_transcript(session, monkeypatch):
+    monkeypatch.setattr("time.time_ns", lambda: 2**62 * 1000)
+    session.say("From the far future.")
+    assert [entry.time.year for entry in session.transcript(2)] == [6536]

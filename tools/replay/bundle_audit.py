@@ -16,8 +16,7 @@ from turnlog.replay.bundle_events import check_links, stated_hashes
 from turnlog.replay.checkpoints import Checkpoint, Proof, pinned_key
 from turnlog.replay.notes import PublicKey
 from turnlog.replay.report import Report
-from turnlog.replay.session_audit import Job
-from turnlog.replay.untrusted import audit
+from turnlog.replay.session_audit import Job, audit_sessions
 from turnlog.replay.verify import Given, add_findings, check_signer, counter, new_report, parsed
 
 
@@ -59,7 +58,7 @@ def audit_bundle(bundle: Bundle, key: str | None, held: Given | None, progress: 
     report, spans = new_report("bundle", "checkpoint"), bundle.manifest.spans
     jobs = [Job(span.name, span.stream) for span in spans if span.name]
     tick = counter(progress, sum(span.last - span.first + 1 for span in spans))
-    findings = audit(bundle, bundle, jobs, {job.stream for job in jobs}, tick)
+    findings = audit_sessions(bundle, bundle, jobs, {job.stream for job in jobs}, tick)
     add_findings(report, jobs, [findings])
     for span in spans:
         if not (report.ok or span.name):  # A fork can say only that its ancestor has changed.

@@ -5,6 +5,7 @@ from collections import Counter
 import msgspec
 
 from turnlog.projections.recipes import DIGEST_PART
+from turnlog.projections.recorded import said_in
 from turnlog.projections.transcript import time_of
 from turnlog.replay import wording
 from turnlog.replay.bundle import Bundle
@@ -36,6 +37,9 @@ _TITLES = {
     "tool/result": ("Tool result", "tool"),
     "request/sent": ("Request", ""),
     "request/failed": ("Failure of request", ""),
+    "request/recorded": ("Request", "user"),
+    "response/recorded": ("Response to request", "model"),
+    "items/added": ("Items added", ""),
     "turn/end": ("Turn ended", ""),
     "file/staged": ("File uploaded", ""),
     "file/derived": ("File read", ""),
@@ -88,15 +92,16 @@ class Conversation:
     def _count(self, record: Record) -> None:
         totals, event = self._totals, record.event
         totals["Events"] += 1
-        totals["Requests"] += record.type == RequestSent.type
-        if isinstance(event, AssistantMessage | Compacted) and event.usage:
-            totals["Tokens in"] += event.usage.input
-            totals["Of those, cached"] += event.usage.cached
-            totals["Tokens out"] += event.usage.output
+        totals["Requests"] += isinstance(event, RequestSent)
+        counted = [event] if isinstance(event, AssistantMessage | Compacted) else said_in(record)
+        for usage in filter(None, (message.usage for message in counted)):
+            totals["Tokens in"] += usage.input
+            totals["Of those, cached"] += usage.cached
+            totals["Tokens out"] += usage.output
 
     def _heading(self, record: Record) -> Markup:
         title, kind = _TITLES.get(record.type, (record.type, ""))
-        if record.type.startswith("request/"):
+        if record.type.startswith(("request/", "response/")):
             title += f" {record.header.request}"
         yield opening("article", id=self._anchor(record.version), kind=kind)
         place = f"event {record.version} · {_when(record)}"
@@ -119,6 +124,8 @@ class Conversation:
                 yield from self._files.figure(event.block, seen=False)
             case _:
                 yield from self._in_words(record)
+        for said in said_in(record):
+            yield from tag("div", wording.said_text(said), kind="text")
 
     def _in_words(self, record: Record) -> Markup:
         event = record.event
@@ -163,7 +170,8 @@ def _settings(event: Settings) -> Markup:
 
 def _request(record: Record, event: RequestSent) -> Markup:
     digest = record.parts[DIGEST_PART]
-    yield from tag("p", f"{wording.summary(event)} to ", tag("bdi", event.url), kind="about")
+    where = "" if event.aside else f" to {event.url}"
+    yield from tag("p", tag("bdi", wording.summary(event) + where), kind="about")
     yield from tag("p", "SHA-256 ", tag("code", digest.hex()) if digest else "erased", kind="about")
 
 
@@ -187,10 +195,7 @@ def _link(bundle: Bundle, stream: str) -> Content:
 
 
 def _when(record: Record) -> str:
-    try:
-        return f"{time_of(record):%Y-%m-%d %H:%M:%S} UTC"
-    except OverflowError:
-        return "an impossible time"
+    return f"{time_of(record):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _json(value: object) -> str:

@@ -12,7 +12,9 @@ from turnlog.sessions.history import History
 from turnlog.sessions.recorded_events import RecordedRequest
 from turnlog.sessions.records import Record
 
-_KEPT_BYTES = 256 * 2**20
+MAX_BODY_BYTES = 2**32
+
+_KEPT_BYTES = 64 * 2**20
 _REREAD_EVENTS = 256
 _DEEPEST = 16
 
@@ -55,7 +57,16 @@ class Pieces:
             detail = f"piece {number} is unreadable: {error}"
             raise DamageError("recipe", detail, self._version) from error
 
-    def expand(self, run: Run, depth: int = 0) -> Iterator[bytes]:
+    def expand(self, run: Run, room: int = MAX_BODY_BYTES) -> Iterator[bytes]:
+        """It stops soon after `room` bytes, however often a forged recipe repeats itself."""
+        steps = 2 * room + 64
+        for data in self._expand(run, 0):
+            room, steps = room - len(data), steps - 1
+            if room < 0 or steps < 0:
+                raise DamageError("recipe", "it is longer than its stated length", self._version)
+            yield data
+
+    def _expand(self, run: Run, depth: int) -> Iterator[bytes]:
         for number in range(run[0], sum(run)):
             for segment in (piece := self.piece(number)).segments:
                 if isinstance(segment, bytes):
@@ -68,7 +79,9 @@ class Pieces:
             for inner in piece.runs:
                 if depth == _DEEPEST or sum(inner) > number:
                     raise DamageError("recipe", f"piece {number} is nested wrongly", self._version)
-                yield from self.expand(inner, depth + 1)
+                yield from self._expand(inner, depth + 1)
+            if not piece.segments:
+                yield b""
 
     def _payload(self, version: int) -> bytes:
         if version not in self._payloads:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from turnlog.attachments.objects import Contents
 from turnlog.errors import DamageError, ErasedError, NewerFormatError, RequestNotFoundError
 from turnlog.projections.recipes import DIGEST_PART, Request
-from turnlog.replay.pieces import Pieces, is_request
+from turnlog.replay.pieces import MAX_BODY_BYTES, Pieces, is_request
 from turnlog.sessions.events import RequestSent
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
@@ -41,6 +41,11 @@ def rebuild(history: History, objects: Contents, *numbers: int) -> tuple[list[Re
     )
 
 
+def check_length(event: RequestSent) -> None:
+    if event.length > MAX_BODY_BYTES:
+        raise DamageError("recipe", f"it states a length of over {MAX_BODY_BYTES >> 30} GiB")
+
+
 def check_body(record: Record, event: RequestSent, length: int, digest: bytes) -> None:
     if (length, digest) != (event.length, record.part(DIGEST_PART)):
         detail = f"request {record.header.request} does not rebuild to the body that was sent"
@@ -55,6 +60,11 @@ def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
     if not isinstance(event := record.event, RequestSent):
         record.part(0)
         raise NewerFormatError(f"request {number} is from a later release. Upgrade turnlog.")
-    body = b"".join([data for run in event.recipe for data in pieces.expand(run)])
+    check_length(event)
+    parts, room = list[bytes](), event.length
+    for run in event.recipe:
+        parts += (more := list(pieces.expand(run, room)))
+        room -= sum(map(len, more))
+    body = b"".join(parts)
     check_body(record, event, len(body), sha256(body).digest())
     return Rebuilt(Request.of(number, event, body), event, record.version)

@@ -8,15 +8,17 @@ from msgspec import Struct
 
 from turnlog.attachments.names import safe_name
 from turnlog.attachments.objects import Contents
-from turnlog.errors import DamageError, ErasedError, NewerFormatError, SessionNotFoundError
+from turnlog.errors import DamageError, NewerFormatError, SessionNotFoundError
 from turnlog.projections.prompt import empty_prompt
 from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART
 from turnlog.projections.summaries import summary_request
 from turnlog.projections.tracing import files_of
 from turnlog.projections.transcript import time_of
+from turnlog.replay.phrases import count
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.report import Report
-from turnlog.replay.requests import check_body
+from turnlog.replay.requests import check_body, check_length
+from turnlog.replay.untrusted import as_damage
 from turnlog.sessions import rules
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import object_ids
@@ -25,8 +27,8 @@ from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
 from turnlog.sessions.streams import Streams
 
-FOLDS = ("chain", "payload", "rules", "projection")
-BYTES = ("object", "recipe")
+FOLDS = ("chain", "projection")
+BYTES = ("payload", "rules", "object", "recipe")
 """The checks fall into these two halves, which can run side by side."""
 
 TICK = 4096
@@ -123,15 +125,14 @@ class _SessionAudit:
         for check, run in tuple(self._checks.items()):
             try:
                 self._passed[check] += run(record) * own
-            except (DamageError, ErasedError) as error:
-                damage = error if isinstance(error, DamageError) else DamageError(check, str(error))
-                self._report.fail(damage, self._history.name, record.version)
-                self._stop(record, *(self._checks if check == "payload" else [check]))
-                if not self._checks:
-                    return
             except NewerFormatError as error:
                 self._report.skipped.append(f"session {self._history.name!r}, {check}: {error}")
                 del self._checks[check]
+            except Exception as error:
+                self._report.fail(as_damage(error, check, "it"), self._history.name, record.version)
+                self._stop(record, *(self._checks if check == "payload" else [check]))
+                if not self._checks:
+                    return
 
     def _stop(self, record: Record, *checks: str) -> None:
         self._report.skipped.append(
@@ -147,7 +148,7 @@ class _SessionAudit:
             who = signed_off(record, event.by, event.reason)
             self._report.erased.append(
                 f"session {self._history.name!r}, event {record.version}: content of "
-                f"{len(event.stand_ins)} earlier events, {who}"
+                f"{count(len({version for version, _ in event.parts}), 'earlier event')}, {who}"
             )
         return 1
 
@@ -180,7 +181,7 @@ class _SessionAudit:
             return 0
         if record.erased_by and record.parts[DIGEST_PART] is None:
             return 0
-        check_body(record, event, *self._hasher.measure(event.recipe))
+        check_body(record, event, *self._hasher.measure(event))
         return 1
 
     def _projection(self, record: Record) -> int:
@@ -235,17 +236,20 @@ class _RecipeHasher:
         self._pieces = pieces
         self._marks: list[tuple[Run, int, hashlib._Hash]] = []
 
-    def measure(self, recipe: tuple[Run, ...]) -> tuple[int, bytes]:
+    def measure(self, sent: RequestSent) -> tuple[int, bytes]:
         """The length and the SHA-256 of the body."""
+        check_length(sent)
         old, self._marks = self._marks, []
         length, state = 0, hashlib.sha256()
-        for index, run in enumerate(recipe):
+        for index, run in enumerate(sent.recipe):
             done = 0
             if index < len(old) and old[index][0][0] == run[0] and old[index][0][1] <= run[1]:
                 (_, done), length, state = old[index]
             if done < run[1]:
                 old, state = [], state.copy()
-                for data in self._pieces.expand((run[0] + done, run[1] - done)):
+                for data in self._pieces.expand(
+                    (run[0] + done, run[1] - done), sent.length - length
+                ):
                     state.update(data)
                     length += len(data)
             self._marks.append((run, length, state))

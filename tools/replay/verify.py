@@ -14,8 +14,7 @@ from turnlog.projections.catalog import claims, no_such_session
 from turnlog.replay import checkpoints, store_audit, workers
 from turnlog.replay.checkpoints import Checkpoint
 from turnlog.replay.report import CHECKS, Report, Signature
-from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job
-from turnlog.replay.untrusted import audit
+from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
 from turnlog.sessions.log import CATALOG, Log
 
 if TYPE_CHECKING:
@@ -148,7 +147,7 @@ def _auditing(
     audited = {job.stream for job in jobs}
 
     def alone() -> list[Findings]:
-        return [audit(log, objects, jobs, audited, tick)]
+        return [audit_sessions(log, objects, jobs, audited, tick)]
 
     if total >= workers.MIN_EVENTS and workers.cores() > 1:
         return workers.working(place, jobs, lengths, tick, alone)

@@ -3,6 +3,7 @@
 import msgspec
 
 from turnlog.projections import inventory
+from turnlog.projections.recorded import InlineFile, Said
 from turnlog.replay.phrases import count
 from turnlog.sessions.audit_events import Erased, Expired
 from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, ProviderBlock, TextBlock, ToolCall
@@ -22,10 +23,12 @@ from turnlog.sessions.events import (
     ToolResult,
     ToolStarted,
     TurnEnded,
+    Usage,
     WithBlocks,
     Withdrawn,
 )
 from turnlog.sessions.readings import Reading
+from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest, RecordedResponse
 
 _CHOSEN_BY = {
     "user": "your choice",
@@ -58,6 +61,16 @@ def summary(event: Event) -> str:
             tools = ", ".join(tool.name for tool in event.tools) or "none"
             reason = f" ({event.reason})" if event.reason else ""
             return f"{event.model} at {event.base_url}, tools: {tools}{reason}"
+        case RecordedRequest():
+            remote = f"; depends on state at the provider ({', '.join(event.remote_state)})"
+            sent = f"{event.method} {event.url}, {count(event.length, 'byte')}"
+            return sent + remote * bool(event.remote_state)
+        case RecordedResponse():
+            ending = {"complete": "", "closed": "closed by the caller", "failed": event.error}
+            said = (event.status and f"HTTP {event.status}", ending[event.ending], event.message)
+            return ", ".join(words for words in said if words)
+        case ItemsAdded():
+            return count(len(event.items), "item")
         case RequestSent():
             return count(event.length, "byte")
         case RequestFailed():
@@ -65,7 +78,7 @@ def summary(event: Event) -> str:
         case AssistantMessage():
             notes: list[str] = [] if event.finish == "stop" else [f"cut short: {event.finish}"]
             if usage := event.usage:
-                notes.append(f"{usage.input} tokens in ({usage.cached} cached), {usage.output} out")
+                notes.append(_tokens(usage))
             return ", ".join(notes)
         case ToolStarted():
             return event.call_id
@@ -124,8 +137,18 @@ def body(event: Event) -> list[str]:
     return []
 
 
-def block_text(block: Block | ToolCall | ProviderBlock) -> str:
+def said_text(said: Said) -> str:
+    """One of another program's messages."""
+    notes = ", ".join(filter(None, [said.call_id, _tokens(said.usage) if said.usage else ""]))
+    label = f"{said.role} ({notes})" if notes else said.role
+    return f"{label}: " + "\n".join(map(block_text, said.blocks))
+
+
+def block_text(block: Block | ToolCall | ProviderBlock | InlineFile) -> str:
     match block:
+        case InlineFile():
+            known = filter(None, [block.name, block.media_type, block.attachment_id])
+            return f"[file {', '.join(known)}]"
         case TextBlock():
             return block.text.rstrip("\n")
         case FileBlock():
@@ -136,3 +159,7 @@ def block_text(block: Block | ToolCall | ProviderBlock) -> str:
             return f"[reasoning or other provider data, {count(len(block.data), 'byte')}]"
         case ToolCall():
             return f"[call {block.id}] {block.name} {block.arguments}"
+
+
+def _tokens(usage: Usage) -> str:
+    return f"{usage.input} tokens in ({usage.cached} cached), {usage.output} out"

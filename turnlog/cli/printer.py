@@ -4,7 +4,7 @@ import sys
 
 from turnlog.cli import terminal
 from turnlog.cli.terminal import note, one_line, out
-from turnlog.cli.transcript import describe, summary
+from turnlog.replay.wording import describe, summary
 from turnlog.sessions.control_events import Goal
 from turnlog.sessions.events import (
     AssistantMessage,

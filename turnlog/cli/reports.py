@@ -124,7 +124,7 @@ def print_collected(collected: "Collected") -> None:
 
 
 def print_comparison(comparison: "Comparison") -> None:
-    from turnlog.cli.transcript import block_text
+    from turnlog.replay.wording import block_text
 
     width = max(20, (shutil.get_terminal_size().columns - 3) // 2)
     columns = []

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from turnlog import disk
 from turnlog.progress import Progress
+from turnlog.replay.phrases import count as count
 
 # Controls but for tab and newline, bidirectional overrides, and what cannot be encoded.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -65,10 +66,6 @@ def table(rows: list[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         out("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def status(text: str) -> None:

@@ -6,9 +6,7 @@ import msgspec
 
 from turnlog.cli.terminal import one_line, out, out_data
 from turnlog.projections.transcript import Entry
-from turnlog.replay.wording import about, block_text, body, describe, summary
-
-__all__ = ["block_text", "describe", "print_json", "print_text", "summary"]
+from turnlog.replay.wording import about, body, said_text
 
 # Text is set in past the event lines, so that none of it can pass for one.
 _MARGIN = "\n" + " " * 7 + "| "
@@ -25,7 +23,9 @@ def print_json(entries: Iterable[Entry]) -> None:
 def print_text(entries: Iterable[Entry]) -> None:
     for entry in entries:
         time = entry.time.astimezone().isoformat(" ", "seconds")[:19]
-        request = f"request {entry.request}, " if entry.type.startswith("request/") else ""
+        numbered = entry.type.startswith(("request/", "response/"))
+        request = f"request {entry.request}, " if numbered else ""
         said = "(erased) " * entry.erased + about(entry.event, erased=entry.erased)
         line = one_line(f"{entry.version:>5}  {time}  {entry.type}  {request}{said}".rstrip())
-        out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in body(entry.event)))
+        texts = [*body(entry.event), *map(said_text, entry.said)]
+        out(line + "".join(_MARGIN + text.replace("\n", _MARGIN) for text in texts))

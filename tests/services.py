@@ -1,0 +1,149 @@
+"""A real PostgreSQL and a real S3 server on loopback. A test that needs one skips without it."""
+
+import json
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+PASSWORD = "the-password-of-the-tests"
+
+
+def program(name, *folders):
+    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    if found := shutil.which(name, path=path):
+        return Path(found)
+    missing = pytest.fail if os.environ.get("TURNLOG_TEST_SERVICES") else pytest.skip
+    return missing(f"{name} is not installed")
+
+
+def free_ports(number):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(number)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Service:
+    """It keeps its data and its ports through `stop` and `start`."""
+
+    user = None
+    stop_signal = signal.SIGKILL
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="turnlog-service-"))
+        self._names = 0
+        try:
+            self._set_up()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                self._command(), stdout=log, stderr=log, cwd=self.folder, user=self.user
+            )
+        deadline = time.monotonic() + 90
+        while not self._ready():
+            alive = self.process.poll() is None and time.monotonic() < deadline
+            assert alive, (self.folder / "log").read_text()[-3000:]
+            time.sleep(0.1)
+
+    def stop(self):
+        if process := getattr(self, "process", None):
+            process.send_signal(self.stop_signal)
+            process.wait()
+
+    def _new_name(self):
+        self._names += 1
+        return f"test{self._names}"
+
+
+class Postgres(Service):
+    stop_signal = signal.SIGQUIT  # At once, with no checkpoint, as in a crash.
+
+    def new_url(self):
+        return f"{self.url}?schema={self._new_name()}"
+
+    def _set_up(self):
+        pytest.importorskip("psycopg")
+        self._bin = program(
+            "initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]
+        ).parent
+        [self.port] = free_ports(1)
+        self.url = f"postgresql://turnlog:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+        (self.folder / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:  # It will not run as root.
+            self.user = pwd.getpwnam("nobody").pw_uid
+            os.chown(self.folder, self.user, -1)
+        options = "-D data -U turnlog -A scram-sha-256 --pwfile password -E UTF8 --no-locale -N"
+        command = [self._bin / "initdb", *options.split()]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
+
+    def _command(self):
+        return [self._bin / "postgres", "-D", "data", "-h", "127.0.0.1", f"-p{self.port}", "-k", ""]
+
+    def _ready(self):
+        import psycopg
+
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url):
+            return True
+        return False
+
+
+class S3(Service):
+    bucket = "turnlog"
+
+    def new_url(self):
+        name = f"{self.bucket}/{self._new_name()}"
+        return f"s3://turnlog:{PASSWORD}@{name}?endpoint_url={self.endpoint}&region=us-east-1"
+
+    def _set_up(self):
+        boto3 = pytest.importorskip("boto3")
+        from botocore.config import Config
+
+        self._weed = program("weed", Path(__file__).parent.parent / ".services" / "bin")
+        self._ports = free_ports(8)
+        self.endpoint = f"http://127.0.0.1:{self._ports[6]}"
+        credentials = [{"accessKey": "turnlog", "secretKey": PASSWORD}]
+        identity = {
+            "name": "t",
+            "credentials": credentials,
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self.client = boto3.Session("turnlog", PASSWORD, region_name="us-east-1").client(
+            "s3", endpoint_url=self.endpoint, config=Config(retries={"total_max_attempts": 1})
+        )
+
+    def _command(self):
+        names = [f"{p}.port{g}" for p in ("master", "volume", "filer", "s3") for g in ("", ".grpc")]
+        ports = [f"-{name}={port}" for name, port in zip(names, self._ports, strict=True)]
+        options = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3"
+        options += " -s3.config=s3.json -s3.port.iceberg=0 -master.volumeSizeLimitMB=1024"
+        return [self._weed, "server", *options.split(), "-volume.max=100", *ports]
+
+    def _ready(self):
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        with suppress(BotoCoreError, ClientError):
+            if not self.client.list_buckets().get("Buckets"):
+                self.client.create_bucket(Bucket=self.bucket)
+            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=os.urandom(4096))
+        return False
