@@ -1,9 +1,6 @@
 import json
-import signal
-import subprocess
-import threading
+import re
 import time
-from contextlib import contextmanager
 from urllib.parse import quote
 
 import httpx2
@@ -12,72 +9,9 @@ import schemathesis
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.conftest import TURNLOG
 from tests.formats import Say, refusal, use
-from tests.provider import chunk
-from tests.samples import ODD_TEXT, logged, pdf, picture, workbook
-
-S = "/api/sessions/s"
-
-
-@pytest.fixture
-def host(serve):
-    host = serve("--tools", "read")
-    assert host.http.post("/api/sessions", json={"id": "s"}).status_code == 201
-    return host
-
-
-@pytest.fixture
-def gate():
-    gate = threading.Event()
-    yield gate
-    gate.set()
-
-
-def held(gate, first="half ", rest="and half"):
-    def reply(_):
-        yield chunk(content=first)
-        gate.wait(60)
-        yield chunk("stop", content=rest)
-
-    return reply
-
-
-@contextmanager
-def stream(host, after=0, path=S):
-    """Gives a function that reads on until an event matches, and returns all that it read."""
-    with host.http.stream(
-        "GET", f"{path}/stream", headers={"last-event-id": str(after)}
-    ) as response:
-        events = iter(httpx2.EventSource(response))
-
-        def until(kind, **fields):
-            seen = []
-            for event in events:
-                seen.append((event.event, event.json()))
-                if event.event == kind and fields.items() <= seen[-1][1].items():
-                    return seen
-            raise AssertionError(f"the stream ended after {seen}")
-
-        yield until
-
-
-def say(host, text, path=S, **more):
-    version = host.http.get(path).json()["version"]
-    assert host.http.post(f"{path}/messages", json={"text": text, **more}).status_code == 202
-    with stream(host, version, path) as until:
-        until("logged", type="turn/end")
-        until("status", running=False)
-
-
-def upload(host, data, name, path=S):
-    response = host.http.post(f"{path}/uploads", params={"name": name}, content=data)
-    assert response.status_code == 201, response.text
-    return response.json()
-
-
-def refused(response):
-    return response.status_code, response.json()["code"]
+from tests.host.calls import S, held, refused, say, stream, upload
+from tests.samples import ODD_TEXT, pdf, picture, workbook
 
 
 def test_a_turn_with_an_upload_and_its_audit(host, provider):
@@ -227,20 +161,6 @@ def test_what_another_process_sends_is_streamed_and_answered(host, cli):
         )
 
 
-def test_a_message_is_not_stranded_when_another_owner_dies(host, home, provider, gate):
-    provider.script = [held(gate, "half\n")]
-    command = [TURNLOG, "run", "one", "--session", "s", "--base-url", provider.url, "--home", home]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as owner, stream(host) as until:
-        owner.stdout.readline()
-        assert host.http.get(S).json()["running"]
-        host.http.post(f"{S}/messages", json={"text": "two"})
-        until("logged", type="inbox/added")
-        owner.kill()
-        for _ in range(2):
-            until("logged", type="turn/end")
-    assert provider.messages[-1]["content"] == "two"
-
-
 def test_the_last_error_outlasts_its_watchers(host, provider):
     provider.script = [refusal("bad key", 401)]
     say(host, "go")
@@ -320,48 +240,6 @@ def test_previews(host):
     assert preview(b"line\n" * 10**6, "long.txt")["cut"]
 
 
-def test_after_a_kill_turns_recover_and_the_queue_goes_on(serve, host, provider, store, gate):
-    own_loop = store.session("own loop")
-    own_loop.say("not the host's to answer")
-    provider.script = [held(gate)]
-    with stream(host) as until:
-        for text in ("first", "second"):
-            host.http.post(f"{S}/messages", json={"text": text})
-        until("delta")
-    host.process.kill()
-    host.process.wait()
-    with stream(serve()) as until:
-        for _ in range(2):
-            until("logged", type="turn/end")
-    assert [message["content"] for message in provider.messages] == ["first", "ok", "second"]
-    assert logged(own_loop, "request/sent") == []
-    assert store.verify().ok
-
-
-@pytest.mark.parametrize("patient", [True, False])
-def test_sigterm_drains_and_leaves_the_queue_for_the_next_start(
-    host, provider, store, gate, patient
-):
-    provider.script = [held(gate)]
-    with stream(host) as until:
-        for text in ("first", "second"):
-            host.http.post(f"{S}/messages", json={"text": text})
-        until("delta")
-        host.process.send_signal(signal.SIGTERM)
-        while host.http.get("/healthz").status_code == 200:
-            time.sleep(0.01)
-        assert refused(host.http.post(f"{S}/messages", json={"text": "late"})) == (
-            503,
-            "SHUTTING_DOWN",
-        )
-        gate.set() if patient else host.process.send_signal(signal.SIGTERM)
-        assert host.process.wait(30) == 0
-    session = store.session("s")
-    assert [end.ending for end in logged(session, "turn/end")] == ["done"] * patient
-    assert [waiting.text for waiting in session.inbox.waiting()] == ["second"]
-    assert "Traceback" not in host.log.read_text()
-
-
 def test_the_demo_model_reads_an_upload_with_no_key(serve):
     host = serve("--demo")
     host.http.post("/api/sessions", json={"id": "s"})
@@ -387,7 +265,7 @@ def test_schemathesis_finds_no_server_error(host):
         schemathesis.checks.response_schema_conformance,
     ]
     for operation in (found.ok() for found in api.get_all_operations()):
-        slow = "verify" in operation.path
+        slow = re.search("verify|checkpoints|/exports$|erasures", operation.path)
 
         @settings(max_examples=2 if slow else 16)
         @given(

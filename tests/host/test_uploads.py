@@ -10,14 +10,12 @@ import pytest
 from tusclient.client import TusClient
 
 from tests.formats import use
-from tests.host.test_api import S, refused, say
+from tests.host.calls import PART, TUS, S, begin, eventually, refused, say
 from tests.samples import staged
 from turnlog import disk, errors
 from turnlog.session.resumable import Resumables
 
 DATA = random.Random(0).randbytes(5 * 2**20 + 7)
-TUS = {"tus-resumable": "1.0.0"}
-PART = {**TUS, "content-type": "application/offset+octet-stream"}
 
 
 @pytest.fixture
@@ -25,29 +23,6 @@ def host(serve):
     host = serve("--tools", "read,subagent")
     host.http.post("/api/sessions", json={"id": "s"})
     return host
-
-
-def begin(host, method, path, length, token=None, **headers):
-    """Send the head of a request by hand, and leave its body to the caller."""
-    connection = socket.create_connection(
-        ("127.0.0.1", int(host.url.rpartition(":")[2])), timeout=30
-    )
-    headers |= {
-        "host": "localhost",
-        "authorization": f"Bearer {token or host.token}",
-        "content-length": length,
-    }
-    lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
-    connection.sendall("\r\n".join([*lines, "", ""]).encode())
-    return connection
-
-
-def until(condition):
-    for _ in range(1000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never came true")
 
 
 def objects(home):
@@ -78,8 +53,8 @@ def test_room_is_kept_for_the_log(tmp_path, monkeypatch):
 def test_a_broken_upload_leaves_nothing(home, host):
     with begin(host, "POST", f"{S}/uploads?name=a", len(DATA)) as connection:
         connection.sendall(DATA[: 3 * 2**20])
-        until(lambda: any(path.stat().st_size for path in staged(home)))
-    until(lambda: not staged(home))
+        eventually(lambda: any(path.stat().st_size for path in staged(home)))
+    eventually(lambda: not staged(home))
     assert (objects(home), host.http.get(S).json()["version"]) == ([], 1)
 
 
@@ -136,13 +111,13 @@ def test_a_broken_part_keeps_what_arrived_and_the_protocols_rules_hold(home, hos
 
     with begin(host, "PATCH", url, len(DATA), **PART, **{"upload-offset": 0}) as connection:
         connection.sendall(DATA[: 3 * 2**20])
-        until(lambda: offset() > 0)
-        until(lambda: patch(offset(), b"") == 204)  # It takes over from the silent one.
+        eventually(lambda: offset() > 0)
+        eventually(lambda: patch(offset(), b"") == 204)  # It takes over from the silent one.
     with begin(
         host, "PATCH", url, len(DATA) - (at := offset()), **PART, **{"upload-offset": at}
     ) as connection:
         connection.sendall(DATA[at : at + 1000])
-    until(lambda: offset() == at + 1000)
+    eventually(lambda: offset() == at + 1000)
     assert (patch(1, b"x"), patch(offset(), b"x", TUS), patch(offset(), DATA)) == (409, 415, 413)
     http.post("/api/sessions", json={"id": "other"})
     assert http.head(url.replace(S, "/api/sessions/other"), headers=TUS).status_code == 404

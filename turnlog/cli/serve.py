@@ -16,6 +16,7 @@ from turnlog.cli.terminal import note, out
 from turnlog.errors import InvalidArgumentError
 from turnlog.host.server import serve
 from turnlog.runtime.agent import Agent
+from turnlog.runtime.config import Config
 from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel
 from turnlog.session import Session
@@ -29,6 +30,7 @@ def run_host(
     names: list[str],
     uploads: int,
     demo: bool,
+    checkpoint_every: float,
 ) -> None:
     # A small call takes the GIL dozens of times, and would wait 5 ms each behind a busy thread.
     sys.setswitchinterval(0.0002)
@@ -51,6 +53,7 @@ def run_host(
                 raise
             note(f"New sessions have no model to talk to: {error}. Or try --demo.")
     scripted = Agent(ScriptedModel(reading_script), tools=[read], policy="handle")
+    retention = Config.load(store.home, given.config).retention
     token = os.environ.get("TURNLOG_TOKEN") or secrets.token_urlsafe(24)
 
     def started(url: str) -> None:
@@ -68,6 +71,8 @@ def run_host(
             port=port,
             names=names,
             upload_concurrency=uploads,
+            checkpoint_every=checkpoint_every,
+            retention=retention,
             started=started,
         )
     )

@@ -89,6 +89,9 @@ def serve(
     upload_concurrency: Annotated[
         int, Option(metavar="N", min=1, help="How many files the page uploads at once.")
     ] = 2,
+    checkpoint_every: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="How often to sign the log. 0 is never.")
+    ] = 300,
     model: o.Model = None,
     base_url: o.BaseUrl = None,
     provider: o.Provider = None,
@@ -112,9 +115,8 @@ def serve(
     from turnlog.cli.serve import run_host
 
     with open_store(home, create=True) as store:
-        run_host(
-            store, Choices.among(arguments), host, port, allow_host or [], upload_concurrency, demo
-        )
+        given, names = Choices.among(arguments), allow_host or []
+        run_host(store, given, host, port, names, upload_concurrency, demo, checkpoint_every)
 
 
 @app.command()

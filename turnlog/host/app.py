@@ -13,9 +13,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from turnlog.errors import NotFoundError, TurnlogError
+from turnlog.errors import NotFoundError
 from turnlog.host import (
     audit_routes,
+    custody_routes,
     event_routes,
     file_routes,
     guard,
@@ -23,7 +24,7 @@ from turnlog.host import (
     session_routes,
     upload_routes,
 )
-from turnlog.host.live import logger, unexpected
+from turnlog.host.faults import logger, problem_of
 from turnlog.host.refusals import STATUSES, Problem
 from turnlog.host.routes import Call, Host, Route, Routes
 from turnlog.release import __version__
@@ -82,7 +83,7 @@ async def describe_api(call: Call) -> dict[str, Any]:
     return _document()
 
 
-_MODULES = session_routes, event_routes, upload_routes, file_routes, audit_routes
+_MODULES = session_routes, event_routes, upload_routes, file_routes, audit_routes, custody_routes
 ROUTES = [*routes, *(route for module in _MODULES for route in module.routes)]
 
 
@@ -165,12 +166,11 @@ class App:
                     allow=", ".join(methods),
                 )
             raise NotFoundError("there is nothing at this path. /openapi.json lists what there is.")
-        except TurnlogError as error:
-            return _problem(Problem(error.code, str(error)), STATUSES.get(error.code, 500))
         except ClientDisconnect:
             return _problem(Problem("INVALID_ARGUMENT", "the body stopped before its end"), 400)
         except Exception as error:
-            return _problem(unexpected(error), 500)
+            problem = problem_of(error)
+            return _problem(problem, STATUSES.get(problem.code, 500))
 
 
 _TUS = {**upload_routes.TUS, "tus-version": "1.0.0"}

@@ -33,12 +33,15 @@ class Body:
         if self._broken:
             raise ClientDisconnect
 
+    def break_off(self) -> None:
+        self._broken = not self._ended
+        self._waiting.cancel()
+
     @asynccontextmanager
     async def alone_on(self, upload: str) -> AsyncIterator[None]:
         """Break off an earlier request for the same upload: its client has given it up."""
         while earlier := _writing.get(upload):
-            earlier._broken = not earlier._ended
-            earlier._waiting.cancel()
+            earlier.break_off()
             await earlier._over.wait()
         _writing[upload] = self
         try:

@@ -11,7 +11,7 @@ import hypercorn.trio.tcp_server
 import trio
 from hypercorn.config import Config
 
-from turnlog.host.live import logger
+from turnlog.host.faults import logger
 
 STALLED_READER_SECONDS = 120
 LAST_WORDS_SECONDS = 1

@@ -1,28 +1,33 @@
 """Routes that give a session's events, by the page or as they happen."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import trio
 from msgspec import Meta, Struct
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.errors import InvalidArgumentError, TurnlogError
+from turnlog.host.faults import problem_of
 from turnlog.host.live import Live, LiveSessions
 from turnlog.host.refusals import Problem
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
+from turnlog.host.streaming import (
+    EVENT_STREAM,
+    KEEP_ALIVE,
+    KEEP_ALIVE_SECONDS,
+    Streamed,
+    Write,
+    message,
+)
 from turnlog.projections.transcript import Entry
 from turnlog.session import Session
 from turnlog.sessions.blocks import Count
-from turnlog.sessions.payloads import to_json, well_formed
+from turnlog.sessions.payloads import well_formed
 
 routes = Routes()
-
-KEEP_ALIVE_SECONDS = 15
 
 _BATCH = 64
 _BATCH_BYTES = 256 * 2**10
@@ -60,7 +65,7 @@ async def list_events(
         return await in_thread(page, live.session)
 
 
-@routes.add("GET", f"{SESSION}/stream", gives="text/event-stream")
+@routes.add("GET", f"{SESSION}/stream", gives=EVENT_STREAM)
 async def stream_events(call: Call, id: str) -> Response:
     """Server-sent events: `logged` entries, `delta`s of the reply under way, and its `status`.
 
@@ -71,15 +76,13 @@ async def stream_events(call: Call, id: str) -> Response:
     except ValueError as error:
         raise InvalidArgumentError("Last-Event-ID must be the version of an event") from error
     async with call.host.sessions.using(id):
-        return _Stream(call.host.sessions, id, after)
+        return Streamed(_Stream(call.host.sessions, id, after).pour)
 
 
-class _Stream(Response):
+class _Stream:
     """It pulls from the log and from the live reply, so a slow reader costs only its own time."""
 
     def __init__(self, sessions: LiveSessions, name: str, after: int) -> None:
-        self.status_code, self.media_type = 200, "text/event-stream"
-        self.init_headers({"x-accel-buffering": "no"})
         self._sessions = sessions
         self._name = name
         self._version = after
@@ -87,30 +90,23 @@ class _Stream(Response):
         self._reply: list[str] = []
         self._fragments = self._characters = 0
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def write(body: bytes) -> None:
-            await send({"type": "http.response.body", "body": body, "more_body": True})
+    async def pour(self, write: Write) -> None:
+        try:
+            async with self._sessions.using(self._name) as live:
+                await self._follow(live, write)
+        except TurnlogError as error:
+            await write(message("status", Status(False, problem_of(error))))
 
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(_until_disconnected, receive, nursery.cancel_scope)
-            try:
-                async with self._sessions.using(self._name) as live:
-                    await self._follow(live, write)
-            except TurnlogError as error:
-                await write(_message("status", Status(False, Problem(error.code, str(error)))))
-            await send({"type": "http.response.body"})
-            nursery.cancel_scope.cancel()
-
-    async def _follow(self, live: Live, write: Callable[[bytes], Awaitable[None]]) -> None:
+    async def _follow(self, live: Live, write: Write) -> None:
         while True:
+            live.check_exists()
             changed, status = live.changed.next, Status(live.running, live.error)
             if self._version < live.session.version:
                 await write(await in_thread(self._logged, live.session))
                 continue
             news = self._delta(live)
             if status != self._status:
-                self._status, news = status, news + _message("status", status)
+                self._status, news = status, news + message("status", status)
             if news:
                 await write(news)
             if self._sessions.stopping and not status.running:
@@ -118,12 +114,12 @@ class _Stream(Response):
             with trio.move_on_after(KEEP_ALIVE_SECONDS) as quiet:
                 await changed.wait()
             if quiet.cancelled_caught:
-                await write(b":\n\n")
+                await write(KEEP_ALIVE)
 
     def _logged(self, session: Session) -> bytes:
         batch = bytearray()
         for entry in session.transcript(self._version, self._version + _BATCH):
-            batch += b"id: %d\n%b" % (entry.version, _message("logged", entry))
+            batch += b"id: %d\n%b" % (entry.version, message("logged", entry))
             self._version = entry.version
             if len(batch) > _BATCH_BYTES:
                 break
@@ -137,16 +133,4 @@ class _Stream(Response):
             return b""
         delta = Delta(live.streamed_request, self._characters, well_formed(text))
         self._fragments, self._characters = len(self._reply), self._characters + len(delta.text)
-        return _message("delta", delta)
-
-
-async def _until_disconnected(
-    receive: Callable[[], Awaitable[Mapping[str, Any]]], scope: trio.CancelScope
-) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    scope.cancel()
-
-
-def _message(kind: str, data: object) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (kind.encode(), to_json(data))
+        return message("delta", delta)

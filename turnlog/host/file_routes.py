@@ -54,7 +54,7 @@ class Preview(Struct, frozen=True):
 async def make_ticket(call: Call, id: str) -> Ticket:
     """A pass to this session's attachments, for links and images."""
     async with call.host.sessions.using(id):
-        return Ticket(call.host.guard.ticket(id), TICKET_SECONDS)
+        return Ticket(call.host.guard.ticket(SESSION.format(id=id)), TICKET_SECONDS)
 
 
 @routes.add("GET", _FILE, access="ticket", gives="*/*")
@@ -77,7 +77,7 @@ async def download(
         )
         if objects.size(object_id) is None:
             raise NotFoundError(f"the stored copy of {block.name!r} is missing")
-        headers = {"etag": f'"{object_id}"', "cache-control": "private, max-age=3600"}
+        headers = {"etag": f'"{object_id}"'}  # It is not cached, or a copy would outlive erasure.
         return FileResponse(
             objects.path(object_id),
             # A browser's PDF viewer refuses a sandbox, and runs the file in an origin of its own.

@@ -49,19 +49,21 @@ class Guard:
         ):
             raise UnauthorizedError("send the host's token, as Authorization: Bearer TOKEN")
 
-    def ticket(self, session: str) -> str:
-        """Opens one session's attachments for a while, for a browser that cannot send a header.
+    def ticket(self, scope: str) -> str:
+        """Opens some downloads for a while, for a browser that cannot send a header.
+
+        `scope` is the start of their paths: that of one session, or of one export.
 
         A cookie would do too, but browsers send those to every port of a host.
         """
-        return self._signed(session, str(int(time.time()) + TICKET_SECONDS))
+        return self._signed(scope, str(int(time.time()) + TICKET_SECONDS))
 
-    def check_ticket(self, ticket: str, session: str) -> None:
+    def check_ticket(self, ticket: str, scope: str) -> None:
         expires = ticket.partition(".")[0]
-        genuine = hmac.compare_digest(ticket.encode(), self._signed(session, expires).encode())
+        genuine = hmac.compare_digest(ticket.encode(), self._signed(scope, expires).encode())
         if not genuine or int(expires) < time.time():
-            raise UnauthorizedError("this ticket has expired, or is not for this session")
+            raise UnauthorizedError("this ticket has expired, or is not for this download")
 
-    def _signed(self, session: str, expires: str) -> str:
-        signature = hmac.digest(self._token, f"{expires}.{session}".encode(), "sha256")
+    def _signed(self, scope: str, expires: str) -> str:
+        signature = hmac.digest(self._token, f"{expires}.{scope}".encode(), "sha256")
         return f"{expires}.{signature[:16].hex()}"

@@ -1,10 +1,8 @@
 """The sessions that the host has open: those that run, and those that someone watches."""
 
-import logging
-import traceback
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import trio
 from trio.to_thread import run_sync as in_thread
@@ -13,15 +11,17 @@ from turnlog.api import Store
 from turnlog.errors import (
     ApprovalNeededError,
     SessionBusyError,
+    SessionNotFoundError,
     TurnCancelledError,
     TurnlogError,
 )
+from turnlog.host.faults import logger, problem_of
+from turnlog.host.leftovers import was_left
 from turnlog.host.refusals import Problem, ShuttingDownError
 from turnlog.runtime.agent import Agent
 from turnlog.session import Session
+from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.events import AssistantMessage, Event, RequestFailed, RequestSent
-
-logger = logging.getLogger("turnlog.host")
 
 BUSY_RETRY_SECONDS = 1
 
@@ -44,9 +44,14 @@ class Live:
 
     def __init__(self, session: Session, host: "LiveSessions") -> None:
         self.session = session
+        """Replaced after an erasure, since a handle keeps some of what it has read."""
+        self.stream = session.journal.history.stream
+        self.erasures_upto, self.error = host.last_errors.get(self.stream, (session.version, None))
+        """Neither the handle nor the error has anything that an erasure up to this version took."""
+        self.gone = trio.Event()
+        """Set when the whole session has been erased."""
         self.changed = Signal()
         self.running = False
-        self.error = host.last_errors.get(session.name)
         self.streamed: list[str] = []
         """The text so far of the reply to `streamed_request`."""
         self.streamed_request = 0
@@ -54,11 +59,34 @@ class Live:
         self.wanted = False
         """There may be work that the current run has not seen."""
         self._host = host
+        self._run = trio.CancelScope()
+        self._cut_short = False  # Threads read this, and may not ask the scope.
         self._news = trio.Event()
 
     @property
     def stopping(self) -> bool:
-        return self._host.stopping
+        return self._host.stopping or self._cut_short
+
+    def new_run(self) -> trio.CancelScope:
+        """An erasure cancels it."""
+        self._run, self._cut_short = trio.CancelScope(), False
+        return self._run
+
+    def check_exists(self) -> None:
+        if self.gone.is_set():
+            raise SessionNotFoundError("this session was erased")
+
+    def start_afresh(self, session: Session | None) -> None:
+        """Drop all that came of erased content, and stop the run. None if nothing is left."""
+        self._cut_short = True
+        self._run.cancel()
+        self.streamed, self.error = [], None
+        if session is None:
+            self.gone.set()
+        else:
+            self.session, self.erasures_upto = session, session.version
+        self.wanted = self.running and session is not None
+        self.changed.fire()
 
     async def news(self) -> None:
         await self._news.wait()
@@ -70,6 +98,8 @@ class Live:
         self.changed.fire()
 
     def hear(self, heard: str | Event) -> None:
+        if self._cut_short:
+            return
         if isinstance(heard, str):
             self.streamed.append(heard)
         else:
@@ -92,20 +122,37 @@ class LiveSessions:
         self.open: dict[str, Live] = {}
         self.stopping = False
         self.events: Counter[str] = Counter()
-        self.last_errors: dict[str, Problem] = {}
-        """For the latest sessions to leave memory after a failed run."""
+        self.last_errors: dict[str, tuple[int, Problem | None]] = {}
+        """By stream, for the latest sessions to leave memory after a failed run. See `Live`."""
         self._nursery = nursery
 
     @asynccontextmanager
     async def using(self, name: str) -> AsyncIterator[Live]:
-        if (live := self.open.get(name)) is None:
-            session = await in_thread(lambda: self.store.session(name, create=False))
-            live = self.open.setdefault(session.name, Live(session, self))
-        live.users += 1
-        try:
-            yield live
-        finally:
-            self._let_go(live)
+        while True:
+            if (live := self.open.get(name)) is None:
+                session = await in_thread(lambda: self.store.session(name, create=False))
+                live = self.open.setdefault(session.name, Live(session, self))
+            live.users += 1
+            try:
+                await self.heed_erasure(live)  # The poll may not have seen it yet.
+                if not live.gone.is_set():
+                    yield live
+                    return
+            finally:
+                self._let_go(live)
+
+    async def heed_erasure(self, live: Live) -> None:
+        """If any of it has been erased since its handle was made, go on with only what is left."""
+        handle = live.session
+        if not await in_thread(self._erased_since, live):
+            return
+        fresh = await in_thread(self._reopened, live)
+        if live.session is not handle:  # Another task was first, maybe with an older handle.
+            await self.heed_erasure(live)
+        elif not live.gone.is_set():
+            live.start_afresh(fresh)
+            if fresh is None and self.open.get(handle.name) is live:
+                del self.open[handle.name]  # The name is free, whoever still holds this.
 
     def check_open_for_work(self) -> None:
         if self.stopping:
@@ -113,8 +160,8 @@ class LiveSessions:
 
     def wake(self, live: Live) -> None:
         """Have its waiting work done, by the run that is under way or by a new one."""
-        live.wanted = True
-        if not live.running and not self.stopping:
+        live.wanted = not live.gone.is_set()
+        if live.wanted and not live.running and not self.stopping:
             live.running = True
             live.users += 1
             self._nursery.start_soon(self._run, live)
@@ -132,12 +179,13 @@ class LiveSessions:
         try:
             while live.wanted and not self.stopping:
                 live.wanted, version = False, live.session.version
-                await self._resume(live)
+                with live.new_run():
+                    await self._resume(live)
                 # One message's failure must not hold up the rest, if it got anywhere at all.
                 if live.error and live.session.version > version:
                     live.wanted |= bool(await in_thread(live.session.inbox.waiting))
         except TurnlogError as error:
-            live.error = Problem(error.code, str(error))
+            live.error = problem_of(error)
         finally:
             live.running, live.streamed = False, []
             live.changed.fire()
@@ -153,26 +201,33 @@ class LiveSessions:
             # Its owner should do the work, but may quit or be killed first.
             await trio.sleep(BUSY_RETRY_SECONDS)
             await in_thread(live.session.journal.catch_up)
-            live.wanted |= (await in_thread(live.session.journal.control)).has_work
-        except TurnlogError as error:
-            logger.warning("turn failed code=%s", error.code)
-            live.error = Problem(error.code, str(error))
+            live.wanted |= await in_thread(_has_work, live.session)
         except Exception as error:
-            live.error = unexpected(error)
+            await self.heed_erasure(live)  # If that is what stopped it, it is no failure.
+            await trio.lowlevel.checkpoint()
+            live.error = problem_of(error)
+            logger.warning("turn failed code=%s", live.error.code)
+
+    def _erased_since(self, live: Live) -> bool:
+        return bool(self.store.log.audit_versions(live.stream, [Erased.type], live.erasures_upto))
+
+    def _reopened(self, live: Live) -> Session | None:
+        with suppress(SessionNotFoundError):
+            session = self.store.session(live.session.name, create=False)
+            if session.journal.history.stream == live.stream:
+                return session
+        return None
 
     def _let_go(self, live: Live) -> None:
         live.users -= 1
-        if not live.users:
-            del self.open[name := live.session.name]
-            self.last_errors.pop(name, None)
+        if not live.users and not live.gone.is_set():
+            del self.open[live.session.name]
+            self.last_errors.pop(live.stream, None)
             if live.error:
-                self.last_errors[name] = live.error
+                self.last_errors[live.stream] = live.erasures_upto, live.error
             if len(self.last_errors) > _ERRORS_KEPT:
                 del self.last_errors[next(iter(self.last_errors))]
 
 
-def unexpected(error: Exception) -> Problem:
-    """Log where a fault of ours happened. Its message is left out: it may quote anyone."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("unexpected %s\n%s", type(error).__name__, frames)
-    return Problem("INTERNAL", "the host met a fault of its own. Its log says where.")
+def _has_work(session: Session) -> bool:
+    return session.journal.control().has_work or was_left(session)

@@ -11,9 +11,11 @@ from starlette.responses import Response
 
 from turnlog.host.refusals import Problem
 from turnlog.host.routes import Route
+from turnlog.host.streaming import EVENT_STREAM
 from turnlog.release import __version__
 from turnlog.sessions.events import EVENT_TYPES, Event
 
+_REPORTED = f"With `Accept: {EVENT_STREAM}`: `progress` events, then the `result` or an `error`."
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 
 
@@ -40,6 +42,11 @@ def document(routes: list[Route]) -> dict[str, Any]:
             success["content"] = {
                 route.gives: {} if gives is Response else {"schema": schema(gives)}
             }
+        responses: dict[str, Any] = {str(route.status): success, "default": problem}
+        if route.long:
+            responses.setdefault("200", {"description": _REPORTED, "content": {}})
+            responses["200"]["content"][EVENT_STREAM] = {}
+            description = f"{description}\n\n{_REPORTED}".strip()
         operation = paths.setdefault(route.path, {})[route.method.lower()] = {
             "operationId": route.handler.__name__,
             "summary": summary,
@@ -53,7 +60,7 @@ def document(routes: list[Route]) -> dict[str, Any]:
                 }
                 for field in fields(route.query)
             ],
-            "responses": {str(route.status): success, "default": problem},
+            "responses": responses,
             "security": [] if route.access == "anyone" else [{"token": []}],
         }
         if "body" in route.hints:

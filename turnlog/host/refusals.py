@@ -32,6 +32,14 @@ class Problem(Struct, frozen=True):
     message: str
 
 
+class RelayedError(TurnlogError):
+    """What another process raised."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.code = problem.code  # type: ignore[misc]
+
+
 _CODES = {
     400: "INVALID_ARGUMENT INVALID_EVENT",
     401: "UNAUTHORIZED",

@@ -1,7 +1,8 @@
 """Routes as typed functions. One signature gives the parsing, the checks and the OpenAPI entry.
 
 A parameter named in the path comes from the path, `body` from the JSON body, `call` is the `Call`,
-and any other comes from the query.
+and any other comes from the query. A `long` route shows its progress to a client that accepts
+server-sent events.
 """
 
 import inspect
@@ -16,9 +17,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from turnlog.errors import BodyTooLargeError, InvalidArgumentError
+from turnlog.host.exports import Exports
+from turnlog.host.following import Follower
 from turnlog.host.guard import Guard
 from turnlog.host.live import LiveSessions
 from turnlog.host.metrics import Metrics
+from turnlog.host.streaming import EVENT_STREAM, reporting
+from turnlog.progress import Progress, unheard
 from turnlog.runtime.commands.registry import Command
 from turnlog.session.resumable import Resumables
 
@@ -29,6 +34,8 @@ _Handler = TypeVar("_Handler", bound=Callable[..., Awaitable[Any]])
 
 class Host(Struct, frozen=True):
     sessions: LiveSessions
+    exports: Exports
+    follower: Follower
     guard: Guard
     resumables: Resumables
     metrics: Metrics
@@ -39,6 +46,7 @@ class Host(Struct, frozen=True):
 class Call(Struct, frozen=True):
     host: Host
     request: Request
+    progress: Progress = unheard
 
 
 class Route(Struct, frozen=True):
@@ -50,13 +58,15 @@ class Route(Struct, frozen=True):
     takes: str | None
     """The media type of a body that is not JSON."""
     gives: str
+    long: bool
     hints: dict[str, Any]
     query: type[Struct]
 
     async def answer(self, host: Host, request: Request) -> Response:
         path = {name: unquote(value) for name, value in request.path_params.items()}
         if self.access == "ticket" and "ticket" in request.query_params:
-            host.guard.check_ticket(request.query_params["ticket"], path["id"])
+            scope = self.path.partition("{id}")[0] + path["id"]
+            host.guard.check_ticket(request.query_params["ticket"], scope)
         elif self.access != "anyone":
             host.guard.check_token(request)
         try:
@@ -68,6 +78,8 @@ class Route(Struct, frozen=True):
                 )
         except (ValueError, RecursionError) as error:
             raise InvalidArgumentError(f"the request is not valid: {error}") from error
+        if self.long and EVENT_STREAM in request.headers.get("accept", ""):
+            return reporting(lambda told: self.handler(Call(host, request, told), **arguments))
         result = await self.handler(Call(host, request), **arguments)
         if isinstance(result, Response):
             return result
@@ -86,6 +98,7 @@ class Routes(list[Route]):
         access: Literal["token", "ticket", "anyone"] = "token",
         takes: str | None = None,
         gives: str = "application/json",
+        long: bool = False,
     ) -> Callable[[_Handler], _Handler]:
         def register(handler: _Handler) -> _Handler:
             hints = typing.get_type_hints(handler, include_extras=True)
@@ -95,7 +108,9 @@ class Routes(list[Route]):
                 if p.name not in ("call", "body")
             ]
             query = msgspec.defstruct("Query", typing.cast(Any, fields), kw_only=True)
-            self.append(Route(method, path, handler, status, access, takes, gives, hints, query))
+            self.append(
+                Route(method, path, handler, status, access, takes, gives, long, hints, query)
+            )
             return handler
 
         return register

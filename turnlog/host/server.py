@@ -6,6 +6,7 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,11 @@ from turnlog.api import Store
 from turnlog.errors import InvalidArgumentError
 from turnlog.host import connections, upkeep
 from turnlog.host.app import App
+from turnlog.host.exports import Exports
+from turnlog.host.faults import logger
+from turnlog.host.following import Follower
 from turnlog.host.guard import Guard
-from turnlog.host.live import LiveSessions, logger
+from turnlog.host.live import LiveSessions
 from turnlog.host.metrics import Metrics
 from turnlog.host.routes import Host
 from turnlog.runtime.agent import Agent
@@ -39,14 +43,20 @@ async def serve(
     port: int = 8765,
     names: Sequence[str] = (),
     upload_concurrency: int = 2,
+    checkpoint_every: float = 300,
+    retention: timedelta | None = None,
     started: Callable[[str], None] | None = None,
 ) -> None:
     """Serve the API and the page until SIGTERM or SIGINT. `started` is told the base URL.
 
     `names` are those that the host is reached by, beside `address` and the loopback ones.
+    `checkpoint_every` is in seconds, and 0 means never. With a `retention`, sessions that have been
+    idle for that long are erased.
     """
     if len(token) < 8 or not (token.isascii() and token.isprintable()):
         raise InvalidArgumentError("the token must be at least 8 printable ASCII characters")
+    if not checkpoint_every >= 0 or (retention is not None and retention <= timedelta()):
+        raise InvalidArgumentError("checkpoint_every must be 0 or more, and retention more than 0")
     _allow_many_connections()
     listener = _listen(address, port)
     url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
@@ -62,8 +72,17 @@ async def serve(
                 store, (lambda _: agent) if isinstance(agent, Agent) else agent, nursery
             )
             guard, resumables = Guard(token, [address, *names]), Resumables(store.home)
+            exports = Exports(store, nursery)
+            follower = Follower(sessions, exports)
             host = Host(
-                sessions, guard, resumables, Metrics(sessions), commands, upload_concurrency
+                sessions,
+                exports,
+                follower,
+                guard,
+                resumables,
+                Metrics(sessions),
+                commands,
+                upload_concurrency,
             )
 
             async def until_drained() -> None:
@@ -79,8 +98,12 @@ async def serve(
                             waiting.start_soon(_then_cancel, wait, waiting.cancel_scope)
 
             nursery.start_soon(upkeep.recover, sessions)
-            nursery.start_soon(upkeep.follow, sessions)
+            nursery.start_soon(follower.follow)
             nursery.start_soon(upkeep.sweep, resumables)
+            if checkpoint_every:
+                nursery.start_soon(upkeep.sign, store, checkpoint_every)
+            if retention:
+                nursery.start_soon(upkeep.collect, store, retention)
             await connections.serve(App(host), config, until_drained)
             nursery.cancel_scope.cancel()  # Turns that are still running go on at the next start.
 

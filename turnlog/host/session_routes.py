@@ -23,11 +23,11 @@ SESSION = "/api/sessions/{id}"
 _T = TypeVar("_T")
 
 
-class _Body(Struct, frozen=True, forbid_unknown_fields=True):
+class StrictBody(Struct, frozen=True, forbid_unknown_fields=True):
     """Refusing unknown fields means that a client cannot believe it has set, say, a base URL."""
 
 
-class NewSession(_Body, frozen=True):
+class NewSession(StrictBody, frozen=True):
     # Clients take "." and ".." out of a URL, so a session of that name could never be reached.
     id: Annotated[str, Meta(min_length=1, pattern=r"^(?!\.\.?$)")] | None = None
 
@@ -36,24 +36,24 @@ class NewFork(NewSession, frozen=True):
     at: Count | None = None
 
 
-class NewMessage(_Body, frozen=True):
+class NewMessage(StrictBody, frozen=True):
     text: str = ""
     receipts: Annotated[tuple[str, ...], Meta(max_length=1000)] = ()
     mode: Mode = "queue"
     id: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
 
 
-class NewCommand(_Body, frozen=True):
+class NewCommand(StrictBody, frozen=True):
     line: NonEmpty
     receipts: Annotated[tuple[str, ...], Meta(max_length=1000)] = ()
 
 
-class Decision(_Body, frozen=True):
+class Decision(StrictBody, frozen=True):
     allowed: bool
     reason: str = ""
 
 
-class Withdrawal(_Body, frozen=True):
+class Withdrawal(StrictBody, frozen=True):
     files: tuple[str, ...] = ()
     messages: tuple[Count, ...] = ()
     reason: str = ""

@@ -1,51 +1,34 @@
-"""What the host does unasked: recover sessions, follow other processes, and expire uploads."""
+"""What the host does unasked: recover sessions, expire uploads, sign the log, apply retention."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 
 import trio
 from trio.to_thread import run_sync as in_thread
 
-from turnlog.errors import TurnlogError
-from turnlog.host.live import LiveSessions, logger
+from turnlog.api import Store
+from turnlog.host import jobs
+from turnlog.host.faults import logger, problem_of
+from turnlog.host.leftovers import was_left
+from turnlog.host.live import LiveSessions
+from turnlog.host.worker import perform
 from turnlog.projections.catalog import claims
-from turnlog.session import Session
+from turnlog.replay import checkpoints
 from turnlog.session.resumable import Resumables
-from turnlog.sessions.control_events import ApprovalDecided, CancelAsked, CommandRan, Submitted
 
-POLL_SECONDS = 0.2
 SWEEP_SECONDS = 600
-
-_BRINGS_WORK = {Submitted.type, ApprovalDecided.type, CommandRan.type, CancelAsked.type}
+COLLECT_SECONDS = 6 * 3600
 
 
 async def recover(sessions: LiveSessions) -> None:
     """Go on with every turn and queue that an owner left unfinished."""
     log = sessions.store.log
     for name in await in_thread(lambda: [claim.name for claim, _ in claims(log)]):
-        try:
+        with _survived("a session could not be recovered"):
             async with sessions.using(name) as live:
-                if await in_thread(_was_left, live.session):
+                if await in_thread(was_left, live.session):
                     sessions.wake(live)
-        except TurnlogError as error:
-            logger.warning("a session could not be recovered code=%s", error.code)
-
-
-async def follow(sessions: LiveSessions) -> None:
-    """One poll of the log serves every session, for what other processes write to it."""
-    store, log = sessions.store, sessions.store.log
-    ordinal, _ = await in_thread(log.latest)
-    while True:
-        await trio.sleep(POLL_SECONDS)
-        with suppress(TurnlogError):
-            ordinal, news = await in_thread(log.recorder.news, ordinal)
-            watched = {
-                live.session.journal.history.stream: name for name, live in sessions.open.items()
-            }
-            for stream, types in news.items():
-                if (wake := bool(types & _BRINGS_WORK)) or stream in watched:
-                    with suppress(TurnlogError):
-                        if name := watched.get(stream) or await in_thread(store.name_of, stream):
-                            await _catch_up(sessions, name, wake=wake)
 
 
 async def sweep(resumables: Resumables) -> None:
@@ -54,18 +37,31 @@ async def sweep(resumables: Resumables) -> None:
         await trio.sleep(SWEEP_SECONDS)
 
 
-async def _catch_up(sessions: LiveSessions, name: str, *, wake: bool) -> None:
-    async with sessions.using(name) as live:
-        await in_thread(live.session.journal.catch_up)
-        live.moved()
-        if wake and await in_thread(_was_left, live.session):
-            sessions.wake(live)
+async def sign(store: Store, seconds: float) -> None:
+    while True:
+        await trio.sleep(seconds)
+        with _survived("a checkpoint could not be made"):
+            if await in_thread(_has_unsigned_events, store):
+                logger.info("checkpoint events=%d", (await perform(store, jobs.Sign())).size)
 
 
-def _was_left(session: Session) -> bool:
-    """A program with its own loop has no owner, and its last message is not ours to answer."""
-    journal = session.journal
-    if journal.history.started.depth:  # Its parent's call goes on with it, or not at all.
-        return False
-    owned = journal.standing.epoch > 0 and journal.standing.version > journal.history.start.version
-    return (owned and journal.standing.unfinished) or journal.control().has_work
+async def collect(store: Store, retention: timedelta) -> None:
+    while True:
+        with _survived("gc failed"):
+            collected = await perform(store, jobs.Collect(retention))
+            logger.info("gc sessions=%d objects=%d", len(collected.sessions), collected.objects)
+        await trio.sleep(COLLECT_SECONDS)
+
+
+def _has_unsigned_events(store: Store) -> bool:
+    """A log that has shrunk counts too, so that the refusal to sign it is logged."""
+    last = checkpoints.latest(store.home)
+    return last is None or last.size != store.log.size()
+
+
+@contextmanager
+def _survived(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        logger.warning("%s code=%s", failure, problem_of(error).code)

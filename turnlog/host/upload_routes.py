@@ -1,27 +1,28 @@
 """Routes that take files: in one request, or resumably by tus 1.0."""
 
 from base64 import b64decode
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 from email.utils import formatdate
-from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
-import trio
 from msgspec.structs import replace
 from starlette.responses import Response
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.attachments.ingest import Handover, Source
 from turnlog.disk import check_room
-from turnlog.errors import BodyTooLargeError, ImageError, InvalidArgumentError, UploadConflictError
-from turnlog.host.bodies import Body
+from turnlog.errors import (
+    BodyTooLargeError,
+    ImageError,
+    InvalidArgumentError,
+    UploadConflictError,
+)
+from turnlog.host.receiving import keep_erasure_out, receiving
 from turnlog.host.refusals import TusVersionError, WrongMediaTypeError
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
 from turnlog.session import Session
-from turnlog.session.admission import refuse_if_child
 from turnlog.session.resumable import Resumable, Uploaded
 from turnlog.sessions.blocks import Count, Reader
 
@@ -31,10 +32,6 @@ TUS = {"tus-resumable": "1.0.0"}
 
 _PART = "application/offset+octet-stream"
 _UPLOAD = f"{SESSION}/tus/{{upload}}"
-# Apart from the threads that turns and small calls use, so that slow senders cannot starve those.
-_uploading = trio.CapacityLimiter(32)
-
-_T = TypeVar("_T")
 
 
 @routes.add("POST", f"{SESSION}/uploads", 201, takes="application/octet-stream")
@@ -43,7 +40,7 @@ async def upload_file(
 ) -> Uploaded:
     """Store a file of any type and size, and get a receipt for a message to cite."""
     check_room(call.host.sessions.store.home, int(call.request.headers.get("content-length", 0)))
-    return await _receiving(call, id, lambda s, chunks: _stage(s, chunks, name, reader, as_file))
+    return await receiving(call, id, lambda s, chunks: _stage(s, chunks, name, reader, as_file))
 
 
 @routes.add("OPTIONS", f"{SESSION}/tus", 204)
@@ -62,10 +59,11 @@ async def begin_upload(call: Call, id: str) -> Response:
     )
 
     def begin(session: Session, _: Iterator[bytes]) -> Resumable:
+        keep_erasure_out(session)
         upload = call.host.resumables.create(session.name, _file_name(metadata), length, metadata)
         return upload if length else _finish(call, session, upload)
 
-    upload = await _receiving(call, id, begin)
+    upload = await receiving(call, id, begin)
     location = f"/api/sessions/{quote(id, safe='')}/tus/{upload.id}"
     return Response(None, 201, {**await in_thread(_progress, call, upload), "location": location})
 
@@ -100,7 +98,7 @@ async def continue_upload(call: Call, id: str, upload: str) -> Response:
                 call, _finish(call, session, found) if file.tell() == found.length else found
             )
 
-    return Response(None, 204, await _receiving(call, id, write, upload))
+    return Response(None, 204, await receiving(call, id, write, upload))
 
 
 @routes.add("GET", _UPLOAD)
@@ -116,7 +114,7 @@ async def upload_receipt(call: Call, id: str, upload: str) -> Uploaded:
             raise UploadConflictError("the upload is not complete")
         return found.done
 
-    return await _receiving(call, id, receipt)
+    return await receiving(call, id, receipt)
 
 
 @routes.add("DELETE", _UPLOAD, 204)
@@ -124,38 +122,21 @@ async def abandon_upload(call: Call, id: str, upload: str) -> Response:
     """Give up a resumable upload."""
     _check_version(call)
     resumables = call.host.resumables
-    await _receiving(call, id, lambda *_: resumables.remove(resumables.find(id, upload).id), upload)
+    await receiving(call, id, lambda *_: resumables.remove(resumables.find(id, upload).id), upload)
     return Response(None, 204)
-
-
-async def _receiving(
-    call: Call, name: str, work: Callable[[Session, Iterator[bytes]], _T], upload: str | None = None
-) -> _T:
-    """Run `work` in a thread, with the request's body as it arrives."""
-    sessions = call.host.sessions
-    sessions.check_open_for_work()
-    body = Body(call.request, sessions.store.home)
-    async with (
-        sessions.using(name) as live,
-        body.alone_on(f"{name}/{upload}") if upload else nullcontext(),
-    ):
-        refuse_if_child(live.session.journal)
-        result = await in_thread(work, live.session, iter(body), limiter=_uploading)
-        live.moved()
-        return result
 
 
 def _stage(
     session: Session, source: Source, name: str, reader: Reader | None = None, as_file: bool = False
 ) -> Uploaded:
-    with session.journal.home.objects.pins.keeping():
-        block = session.attach(source, name, as_file=as_file, reader=reader)
-        receipt = session.stage(block)
+    block = session.attach(source, name, as_file=as_file, reader=reader)
+    receipt = session.stage(block)
     return Uploaded(receipt.id, block.attachment_id, block.name, block.bytes, block)
 
 
 def _finish(call: Call, session: Session, upload: Resumable) -> Resumable:
     resumables = call.host.resumables
+    keep_erasure_out(session)
     try:
         done = replace(upload, done=_stage(session, Handover(resumables.data(upload)), upload.name))
     except ImageError:

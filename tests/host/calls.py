@@ -1,0 +1,104 @@
+"""What a client of the host does."""
+
+import socket
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.provider import chunk
+
+S = "/api/sessions/s"
+TUS = {"tus-resumable": "1.0.0"}
+PART = {**TUS, "content-type": "application/offset+octet-stream"}
+
+
+def held(gate, first="half ", rest="and half"):
+    def reply(_):
+        yield chunk(content=first)
+        gate.wait(60)
+        yield chunk("stop", content=rest)
+
+    return reply
+
+
+@contextmanager
+def stream(host, after=0, path=S):
+    """Gives a function that reads on until an event matches, and returns all that it read."""
+    with host.http.stream(
+        "GET", f"{path}/stream", headers={"last-event-id": str(after)}
+    ) as response:
+        events = iter(httpx2.EventSource(response))
+
+        def until(kind, **fields):
+            seen = []
+            for event in events:
+                seen.append((event.event, event.json()))
+                if event.event == kind and fields.items() <= seen[-1][1].items():
+                    return seen
+            raise AssertionError(f"the stream ended after {seen}")
+
+        yield until
+
+
+def say(host, text, path=S, **more):
+    version = host.http.get(path).json()["version"]
+    assert host.http.post(f"{path}/messages", json={"text": text, **more}).status_code == 202
+    with stream(host, version, path) as until:
+        until("logged", type="turn/end")
+        until("status", running=False)
+
+
+def upload(host, data, name, path=S):
+    response = host.http.post(f"{path}/uploads", params={"name": name}, content=data)
+    assert response.status_code == 201, response.text
+    return response.json()
+
+
+def refused(response):
+    return response.status_code, response.json()["code"]
+
+
+def begin(host, method, path, length, token=None, **headers):
+    """Send the head of a request by hand, and leave its body to the caller."""
+    connection = socket.create_connection(
+        ("127.0.0.1", int(host.url.rpartition(":")[2])), timeout=30
+    )
+    headers |= {
+        "host": "localhost",
+        "authorization": f"Bearer {token or host.token}",
+        "content-length": length,
+    }
+    lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
+    connection.sendall("\r\n".join([*lines, "", ""]).encode())
+    return connection
+
+
+def eventually(condition):
+    for _ in range(1000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("it never came true")
+
+
+def reported(host, method, path, **options):
+    """The events of a long call."""
+    with host.http.stream(method, path, headers={"accept": "text/event-stream"}, **options) as got:
+        return [(event.event, event.json()) for event in httpx2.EventSource(got)]
+
+
+def erase(host, *sessions, **body):
+    return host.http.post("/api/erasures", json={"sessions": sessions or ["s"], **body})
+
+
+def deleted_files(host, home):
+    """The sizes of the home's deleted files that the host has open."""
+    sizes = []
+    for link in Path(f"/proc/{host.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if (path := link.readlink()).is_relative_to(home) and path.name.endswith("(deleted)"):
+                sizes.append(link.stat().st_size)
+    return sizes

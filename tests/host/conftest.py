@@ -1,0 +1,17 @@
+import threading
+
+import pytest
+
+
+@pytest.fixture
+def host(serve):
+    host = serve("--tools", "read")
+    assert host.http.post("/api/sessions", json={"id": "s"}).status_code == 201
+    return host
+
+
+@pytest.fixture
+def gate():
+    gate = threading.Event()
+    yield gate
+    gate.set()
