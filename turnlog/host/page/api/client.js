@@ -45,13 +45,19 @@ export async function request(path, options = {}) {
   return response;
 }
 
+/** The options of a request that may have a body.
+ * @param {object | undefined} body @param {Record<string, string>} [headers] @returns {RequestInit} */
+export function withJson(body, headers = {}) {
+  if (!body) return { headers };
+  return {
+    body: JSON.stringify(body),
+    headers: { ...headers, "Content-Type": "application/json" },
+  };
+}
+
 /** @param {"GET" | "POST" | "DELETE"} method @param {string} path @param {object} [body]
  * @returns {Promise<any>} */
 export async function call(method, path, body) {
-  const json = body && {
-    body: JSON.stringify(body),
-    headers: { "Content-Type": "application/json" },
-  };
-  const response = await request(path, { method, ...json });
+  const response = await request(path, { method, ...withJson(body) });
   return response.status === 204 ? null : response.json();
 }

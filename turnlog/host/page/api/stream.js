@@ -1,6 +1,6 @@
 // Server-sent events through fetch, because EventSource cannot send the token.
 
-import { request } from "./client.js";
+import { ApiError, request } from "./client.js";
 
 const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 5000;
@@ -22,9 +22,11 @@ export async function follow(path, follower, signal) {
       const response = await request(path, { headers, signal });
       follower.connection(true);
       wait = FIRST_WAIT_MS;
-      await read(response, follower);
-    } catch {
-      // Whatever broke the stream, the remedy is to connect again.
+      await read(response, (name, data) => signal.aborted || follower.hear(name, data));
+    } catch (error) {
+      // The session may have been erased meanwhile. For all else, the remedy is to connect again.
+      if (ApiError.from(error).code === "SESSION_NOT_FOUND")
+        follower.hear("status", { running: false, error });
     }
     follower.connection(false);
     await new Promise((resolve) => setTimeout(resolve, wait));
@@ -32,8 +34,8 @@ export async function follow(path, follower, signal) {
   }
 }
 
-/** @param {Response} response @param {Follower} follower */
-async function read(response, follower) {
+/** @param {Response} response @param {(name: string, data: any) => unknown} hear */
+export async function read(response, hear) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   let name = "";
@@ -46,7 +48,7 @@ async function read(response, follower) {
       if (line.startsWith("event:")) name = line.slice(6).trim();
       else if (line.startsWith("data:")) data += line.slice(5);
       else if (!line.trim() && data) {
-        follower.hear(name, JSON.parse(data));
+        hear(name, JSON.parse(data));
         name = data = "";
       }
     }

@@ -14,6 +14,8 @@
  * @typedef {{objective: string, status?: string, rounds?: number}} Goal
  * @typedef {{blocks: Block[], call_id: string, outcome?: string}} ToolResult
  * @typedef {{code: string, message: string}} Failure
+ * @typedef {{doing: string, done: number, total: number}} Step
+ * @typedef {{since: string, by: string, reason: string}} Hold
  * @typedef {{receipt: string, block: Attachment}} Staged
  * @typedef {{name: string, help: string, accepts_attachments: boolean}} Command
  * @typedef {{version: string, commands: Command[], upload_concurrency: number}} Host
@@ -25,6 +27,7 @@
  * @property {string} time
  * @property {string} type
  * @property {number | null} [request]
+ * @property {boolean} [erased]
  * @property {any} event Its fields depend on `type`, and a later release may add types.
  */
 
@@ -60,6 +63,7 @@
  * @property {string} updated
  * @property {string | null} forked_from
  * @property {string | null} child_of
+ * @property {boolean} held
  */
 
 /**
@@ -76,8 +80,21 @@
 /**
  * @typedef {object} Report
  * @property {boolean} ok
+ * @property {number} sessions
  * @property {Record<string, number>} passed
  * @property {{check: string, event: number | null, message: string}[]} failures
+ * @property {string[]} skipped
+ * @property {string[]} erased
+ * @property {string[]} notes
+ * @property {{size: number, key: string, established: boolean} | null} signature
+ */
+
+/**
+ * @typedef {{name: string, why: string, whole: boolean}} Loser
+ * @typedef {object} Erasure
+ * @property {(Loser & {events: number[], requests: number[], kept_replies: number[]})[]} sessions
+ * @property {{bytes: number, names: string[], kept_for: string[]}[]} objects
+ * @property {string[]} kept
  */
 
 /**

@@ -6,6 +6,7 @@
 import { attachmentsOf, callsOf, textOf } from "../api/blocks.js";
 import { attachmentRow } from "../attachments/cards.js";
 import { shortfall } from "../attachments/readings.js";
+import { erasureNote } from "../custody/erasure.js";
 import { markdown } from "../markdown/blocks.js";
 import { link } from "../state/route.js";
 import { copyButton } from "../ui/controls.js";
@@ -19,12 +20,16 @@ const note = (...content) => element("p", { class: "note" }, content);
 /** Under a message that the model does not see in full. @param {string} words */
 const caveat = (words) => element("p", { class: "shortfall" }, words);
 
+/** An erasure leaves notes in English, for the model. @param {string} text */
+const inOurWords = (text) => text.replace(/\[[^[\]]*\]/g, (left) => term("standIn", left));
+
 /** @type {Record<string, (event: any) => Element>} */
 const NOTES = {
   "command/ran": ({ line, answer }) => note(element("code", {}, line), answer),
   "request/failed": ({ message }) => note(t("requestFailed", { message })),
   "context/withdrawn": ({ reason }) => note(t("withdrawnNote", { reason })),
   "context/compacted": () => note(t("compacted")),
+  "audit/erased": (event) => note(erasureNote(event)),
   "child/started": ({ name }) =>
     note(element("a", { href: link(name) }, t("childStarted", { name }))),
 };
@@ -57,10 +62,14 @@ export function messageRows(session) {
   );
 
   /** @param {Entry} entry @returns {Generator<Row>} */
-  function* rows({ version, type, event }) {
+  function* rows({ version, type, event, erased }) {
     const blocks = event.blocks ?? [];
+    const text = erased ? inOurWords(textOf(blocks)) : textOf(blocks);
     if (type === "user/message") {
-      yield [`${version}`, () => userMessage(session, textOf(blocks), attachmentsOf(blocks))];
+      yield [
+        `${version}`,
+        () => userMessage(session, text, attachmentsOf(blocks), erased ? "erased" : ""),
+      ];
       if (withdrawn.has(version))
         yield [`${version} withdrawn`, () => caveat(t("withdrawnMessage"))];
       for (const reading of lacking.filter(({ place }) => place[0] === version)) {
@@ -68,7 +77,6 @@ export function messageRows(session) {
         yield [`${reading.place} ${words}`, () => caveat(words)];
       }
     } else if (type === "assistant/message") {
-      const text = textOf(blocks);
       if (text) yield [`${version}`, () => assistantMessage(text)];
       for (const [index, call] of callsOf(blocks).entries()) {
         const now = progress.get(call) ?? { state: "pending" };
@@ -78,6 +86,8 @@ export function messageRows(session) {
         yield [`${version} cut`, () => note(term("finish", event.finish))];
     } else if (type === "turn/end" && (event.ending ?? "done") !== "done") {
       yield [`${version}`, () => note(term("ending", event.ending))];
+    } else if (erased && type in NOTES) {
+      yield [`${version}`, () => note(t("eventErased"))];
     } else if (type in NOTES) {
       yield [`${version}`, () => NOTES[type](event)];
     }

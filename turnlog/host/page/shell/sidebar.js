@@ -61,7 +61,7 @@ export class Sidebar {
     const more = found.length - shown.length;
     /** @type {Row[]} */
     const rows = shown.map((session) => [
-      `${session.name} ${recency(session.updated)}`,
+      `${session.name} ${session.held} ${recency(session.updated)}`,
       () => item(session),
     ]);
     reconcile(this.#list, [
@@ -75,14 +75,19 @@ export class Sidebar {
   }
 }
 
+export function heldBadge() {
+  return element("span", { class: "badge warn" }, t("onHold"));
+}
+
 /** @param {Listing} session */
-function item({ name, updated, forked_from, child_of }) {
+function item({ name, updated, forked_from, child_of, held }) {
   const origin = child_of ? t("subagent") : forked_from && t("forkOf", { name: forked_from });
   const label = element("span", { class: "gist" }, name, origin && element("small", {}, origin));
   return element(
     "a",
     { href: link(name), title: name },
     label,
+    held && heldBadge(),
     element("time", { datetime: updated }, recency(updated)),
   );
 }

@@ -4,6 +4,7 @@
 /** @import {View} from "../state/route.js" */
 import { ApiError } from "../api/client.js";
 import { chat } from "../chat/chat.js";
+import { discardDraft } from "../state/draft.js";
 import { link, route } from "../state/route.js";
 import { Session } from "../state/session.js";
 import { trajectory } from "../trajectory/trajectory.js";
@@ -11,7 +12,7 @@ import { button, iconButton } from "../ui/controls.js";
 import { element, fill } from "../ui/dom.js";
 import { failureNotice } from "../ui/failures.js";
 import { t } from "../words/language.js";
-import { createSession, Sidebar } from "./sidebar.js";
+import { createSession, heldBadge, Sidebar } from "./sidebar.js";
 
 /** @type {View[]} */
 const VIEWS = ["chat", "trajectory"];
@@ -40,6 +41,7 @@ export function workspace(host, restart, signal) {
   function present(session, open) {
     const model = element("small", { class: "model" });
     const offline = element("span", { class: "badge warn", role: "status" }, t("reconnecting"));
+    const held = heldBadge();
     const tabs = VIEWS.map((view) => element("a", { href: link(session.name, view) }, t(view)));
     const title = element("div", { class: "title" }, element("h1", {}, session.name), model);
     const head = element(
@@ -47,15 +49,17 @@ export function workspace(host, restart, signal) {
       { class: "top" },
       menu(),
       title,
+      held,
       offline,
       element("nav", { class: "segments" }, tabs),
     );
-    let running = session.running;
+    let { running, hold } = session;
     session.watch(() => {
       model.textContent = session.standing.model;
       offline.hidden = session.connected;
-      if (running !== session.running) relist();
-      running = session.running;
+      held.hidden = !session.hold;
+      if (running !== session.running || !hold !== !session.hold) relist();
+      ({ running, hold } = session);
     }, open);
 
     let shown = new AbortController();
@@ -75,6 +79,32 @@ export function workspace(host, restart, signal) {
     };
   }
 
+  /** In place of a session. @param {...Node} content */
+  function gate(...content) {
+    fill(
+      main,
+      element("header", { class: "top" }, menu()),
+      element("div", { class: "gate" }, content),
+    );
+  }
+
+  /** Drop all that is shown of a session, and read again what is left of it, if anything is.
+   * @param {string} name @param {boolean} whole */
+  function erased(name, whole) {
+    opened.abort();
+    current = null;
+    for (const node of document.querySelectorAll("dialog:not([aria-busy]), .toast")) node.remove();
+    if (!whole) {
+      gate();
+      return navigate();
+    }
+    discardDraft(name);
+    history.replaceState(null, "", link(""));
+    document.title = "turnlog";
+    gate(element("p", { role: "status" }, t("sessionErased")));
+    return relist();
+  }
+
   async function navigate() {
     let { session: name } = route();
     drawer(false);
@@ -91,20 +121,15 @@ export function workspace(host, restart, signal) {
       }
       relist();
       main.inert = true; // What is typed now must not go to the session that is being left.
-      current = { name, show: present(await Session.open(name, open), open) };
+      const session = await Session.open(name, open, (whole) => erased(name, whole));
+      current = { name, show: present(session, open) };
       main.inert = false;
       document.title = `${name} · turnlog`;
       current.show(route().view);
     } catch (error) {
       if (open.aborted) return;
       main.inert = false;
-      const failure = element(
-        "div",
-        { class: "gate" },
-        failureNotice(ApiError.from(error)),
-        button(t("retry"), navigate),
-      );
-      fill(main, element("header", { class: "top" }, menu()), failure);
+      gate(failureNotice(ApiError.from(error)), button(t("retry"), navigate));
     }
   }
 

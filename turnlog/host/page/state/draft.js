@@ -29,6 +29,13 @@ export function draftOf(session) {
   return draft;
 }
 
+/** For a session that was erased, whose name another may take. @param {string} session */
+export function discardDraft(session) {
+  const { uploads = [], echoes = [] } = drafts.get(session) ?? {};
+  for (const upload of [...uploads, ...echoes.flatMap((echo) => echo.uploads)]) upload.discard();
+  drafts.delete(session);
+}
+
 export class Draft extends Watched {
   text = "";
   /** @type {Upload[]} */

@@ -1,6 +1,6 @@
 // The open session: its latest events, kept current by the stream.
 
-/** @import {Entry, Failure, Standing} from "../api/types.js" */
+/** @import {Entry, Failure, Hold, Standing} from "../api/types.js" */
 import { call, sessionPath } from "../api/client.js";
 import { follow } from "../api/stream.js";
 import { draftOf } from "./draft.js";
@@ -16,23 +16,30 @@ export class Session extends Watched {
   reply = { request: 0, text: "" };
   /** @type {Failure | null} */
   failure = null;
+  /** @type {Hold | null} */
+  hold = null;
   connected = true;
+  #erased;
   #answered = 0;
   #ticket = "";
   #stale = false;
   #refreshing = false;
 
-  /** @param {string} name @param {AbortSignal} signal Closes it. */
-  static async open(name, signal) {
+  /** @param {string} name @param {AbortSignal} signal Closes it.
+   * @param {(whole: boolean) => void} erased Told when it holds what the log no longer does. */
+  static async open(name, signal, erased) {
     draftOf(name).retireAccepted();
     const path = sessionPath(name);
-    const [standing, entries, ticket] = await Promise.all([
+    const [standing, entries, ticket, { hold }] = await Promise.all([
       call("GET", path),
       call("GET", `${path}/events?limit=${PAGE}`),
       call("POST", `${path}/tickets`),
+      call("GET", `${path}/hold`),
     ]);
     signal.throwIfAborted();
-    const session = new Session(name, standing);
+    const session = new Session(name, standing, (whole) => signal.aborted || erased(whole));
+    session.hold = hold;
+    addEventListener("focus", () => session.refreshHold().catch(() => {}), { signal });
     session.#ticket = ticket.ticket;
     for (const entry of entries) session.#add(entry);
     const renewal = setInterval(() => session.#renewQuietly(), (1000 * ticket.expires_in) / 3);
@@ -42,9 +49,10 @@ export class Session extends Watched {
     return session;
   }
 
-  /** @param {string} name @param {Standing} standing */
-  constructor(name, standing) {
+  /** @param {string} name @param {Standing} standing @param {(whole: boolean) => void} erased */
+  constructor(name, standing, erased) {
     super();
+    this.#erased = erased;
     this.name = name;
     this.path = sessionPath(name);
     this.draft = draftOf(name);
@@ -90,6 +98,12 @@ export class Session extends Watched {
     this.changed();
   }
 
+  /** A hold is logged outside the session, so its stream does not tell of one. */
+  async refreshHold() {
+    this.hold = (await this.get("hold")).hold;
+    this.changed();
+  }
+
   async renewTicket() {
     this.#ticket = (await this.post("tickets")).ticket;
   }
@@ -103,6 +117,8 @@ export class Session extends Watched {
 
   /** @param {string} name @param {any} data */
   hear(name, data) {
+    if (name === "status" && data.error?.code === "SESSION_NOT_FOUND") return this.#erased(true);
+    if (name === "logged" && data.type === "audit/erased") return this.#erased(false);
     if (name === "logged" && data.version > this.version) {
       this.#add(data);
       this.#refresh();
@@ -121,9 +137,17 @@ export class Session extends Watched {
     if (connected && !this.connected) {
       this.#renewQuietly(); // The host may have restarted, and forgotten the ticket.
       this.#refresh();
+      this.#checkIdentity().catch(() => {}); // The next reconnection tries again.
     }
     this.connected = connected;
     this.changed();
+  }
+
+  /** While it was cut off, it may have been erased, and its name given to a new session. */
+  async #checkIdentity() {
+    const [{ version, time }] = this.entries;
+    const [same] = await this.get(`events?after=${version - 1}&limit=1`);
+    if (same?.time !== time) this.#erased(true);
   }
 
   #renewQuietly() {

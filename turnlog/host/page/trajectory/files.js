@@ -2,6 +2,7 @@
 /** @import {Session} from "../state/session.js" */
 import { openPreview } from "../attachments/preview.js";
 import { reasons } from "../attachments/readings.js";
+import { eraseButton } from "../custody/erasure.js";
 import { button, table } from "../ui/controls.js";
 import { element } from "../ui/dom.js";
 import { t, term } from "../words/language.js";
@@ -12,6 +13,7 @@ export function readingsTable(session, readings) {
   const rows = readings.map((reading) => {
     const { name, reader, attachment_id, passed = [] } = reading;
     const withdrawn = passed.some(([, obstacle]) => obstacle === "withdrawn");
+    const what = { files: [attachment_id] };
     return [
       button(name, () => openPreview(session, reading), "link"),
       element(
@@ -20,7 +22,7 @@ export function readingsTable(session, readings) {
         term("reader", reader),
       ),
       reasons(reading).map((line) => element("div", { class: "hint" }, line)),
-      !withdrawn && withdrawButton(session, name, { files: [attachment_id] }),
+      [!withdrawn && withdrawButton(session, name, what), eraseButton(session, name, what)],
     ];
   });
   return table([t("file"), t("reader"), t("reason"), ""], rows);

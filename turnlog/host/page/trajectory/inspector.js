@@ -2,6 +2,7 @@
 /** @import {Session} from "../state/session.js" */
 import { attachmentsOf } from "../api/blocks.js";
 import { attachmentRow } from "../attachments/cards.js";
+import { eraseButton } from "../custody/erasure.js";
 import { link } from "../state/route.js";
 import { button, codeBlock, iconButton } from "../ui/controls.js";
 import { element } from "../ui/dom.js";
@@ -9,11 +10,22 @@ import { icon } from "../ui/icons.js";
 import { t } from "../words/language.js";
 import { moment } from "../words/quantities.js";
 import { readingsTable } from "./files.js";
-import { requestSections } from "./request.js";
+import { erasedBadge } from "./ledger.js";
+import { erasedRequest, requestSections } from "./request.js";
 import { withdrawButton } from "./withdrawal.js";
 
+const ERASABLE = [
+  "user/message",
+  "assistant/message",
+  "tool/result",
+  "system/notice",
+  "inbox/added",
+  "command/ran",
+  "context/compacted",
+];
+
 /** Everything about one event. @param {Session} session @param {Entry} entry @param {() => void} close */
-export function inspector(session, { version, time, type, request, event }, close) {
+export function inspector(session, { version, time, type, request, event, erased }, close) {
   const title = t("event", { version });
   const fork = async () => {
     location.hash = link((await session.post("forks", { at: version })).id);
@@ -21,12 +33,16 @@ export function inspector(session, { version, time, type, request, event }, clos
   const heading = element(
     "div",
     {},
-    element("h2", {}, title),
+    element("h2", {}, title, " ", erased && erasedBadge()),
     element("small", {}, `${type} · ${moment(time)}`),
   );
   const actions = [
     button([icon("fork"), t("fork")], fork),
     type === "user/message" && withdrawButton(session, title, { messages: [version] }),
+    ERASABLE.includes(type) && eraseButton(session, title, { messages: [version] }),
+    type === "file/staged" &&
+      event.block &&
+      eraseButton(session, event.block.name, { files: [event.block.attachment_id] }),
   ];
   return element(
     "aside",
@@ -39,7 +55,9 @@ export function inspector(session, { version, time, type, request, event }, clos
       "flow",
     ),
     event.readings && readingsTable(session, event.readings),
-    type === "request/sent" && !!request && requestSections(session, request, event),
+    type === "request/sent" &&
+      !!request &&
+      (erased ? erasedRequest() : requestSections(session, request, event)),
     element(
       "section",
       { class: "fields" },

@@ -2,6 +2,7 @@
 
 /** @import {Entry} from "../api/types.js" */
 import { attachmentsOf, callsOf, textOf } from "../api/blocks.js";
+import { erasureNote } from "../custody/erasure.js";
 import { element } from "../ui/dom.js";
 import { t, term } from "../words/language.js";
 import { clock, size } from "../words/quantities.js";
@@ -18,7 +19,11 @@ function gist({ type, request, event }) {
         .join(" ")
     );
   if (type === "request/sent")
-    return `${t("request", { n: request ?? 0 })} · ${size(event.length)}`;
+    return [t("request", { n: request ?? 0 }), event.length && size(event.length)]
+      .filter(Boolean)
+      .join(" · ");
+  if (type === "audit/erased") return erasureNote(event);
+  if (type === "audit/expired") return t("expired");
   if (type === "turn/end") return term("ending", event.ending ?? "done");
   if (type === "approval/decided") return t(event.allowed ? "allow" : "deny");
   const named = [
@@ -43,6 +48,10 @@ function counts({ event }) {
   return labels.map((label) => !!label && element("span", { class: "badge" }, label));
 }
 
+export function erasedBadge() {
+  return element("span", { class: "badge warn" }, t("erased"));
+}
+
 /** @param {Entry} entry @param {(version: number) => void} select */
 export function ledgerLine(entry, select) {
   const { version, type, time } = entry;
@@ -53,6 +62,7 @@ export function ledgerLine(entry, select) {
     element("code", {}, type),
     element("span", { class: "gist" }, gist(entry).slice(0, GIST_CHARACTERS)),
     counts(entry),
+    entry.erased && erasedBadge(),
     element("time", { datetime: time }, clock(time)),
   );
 }

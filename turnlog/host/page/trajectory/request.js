@@ -9,6 +9,7 @@ import { button, codeBlock, switcher } from "../ui/controls.js";
 import { element, fill } from "../ui/dom.js";
 import { failureNotice } from "../ui/failures.js";
 import { icon } from "../ui/icons.js";
+import { save } from "../ui/saving.js";
 import { t, term } from "../words/language.js";
 import { hex, size } from "../words/quantities.js";
 
@@ -23,17 +24,32 @@ export function requestSections(session, number, { url, length }) {
     element("p", { class: "hint" }, t(number > 1 ? "loading" : "firstRequest")),
   );
   if (number > 1)
-    load(change, session.get(`diff?first=${number - 1}&second=${number}`).then(comparison));
+    load(
+      change,
+      session.get(`diff?first=${number - 1}&second=${number}`).then(comparison),
+      t("diffErased"),
+    );
   const body = element("section", { class: "fields bytes" });
-  const show = () => load(body, exactBytes(session, number, url));
+  const show = () => load(body, exactBytes(session, number, url), t("requestErased"));
   if (length > UNASKED_BYTES) fill(body, button(t("loadRequest", { size: size(length) }), show));
   else show();
   return [change, body];
 }
 
-/** @param {Element} section @param {Promise<Child[]>} content */
-async function load(section, content) {
-  fill(section, await content.catch((error) => failureNotice(ApiError.from(error))));
+export function erasedRequest() {
+  return element("p", { class: "hint" }, t("requestErased"));
+}
+
+/** @param {Element} section @param {Promise<Child[]>} content
+ * @param {string} instead What to say if it was erased. */
+async function load(section, content, instead) {
+  const failed = (/** @type {unknown} */ error) => {
+    const failure = ApiError.from(error);
+    return failure.code === "ERASED"
+      ? element("p", { class: "hint" }, instead)
+      : failureNotice(failure);
+  };
+  fill(section, await content.catch(failed));
 }
 
 /** @param {[string, string | null | undefined][]} pairs */
@@ -72,17 +88,13 @@ function comparison({ earlier, relation, shared_bytes, path, before, after, caus
 async function exactBytes(session, number, url) {
   const bytes = await (await request(`${session.path}/requests/${number}`)).arrayBuffer();
   const text = new TextDecoder().decode(bytes);
-  const save = () => {
-    const href = URL.createObjectURL(new Blob([bytes], { type: "application/json" }));
-    element("a", { href, download: `${session.name}-request-${number}.json` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  };
+  const download = () => save(bytes, "application/json", `${session.name}-request-${number}.json`);
   return [
     element(
       "header",
       {},
       element("h3", {}, t("request", { n: number })),
-      button([icon("download"), t("download")], save),
+      button([icon("download"), t("download")], download),
     ),
     factList([
       ["POST", url],

@@ -2,6 +2,7 @@
 
 /** @import {Session} from "../state/session.js" */
 /** @import {Row} from "../ui/dom.js" */
+import { custodyPanel } from "../custody/panel.js";
 import { button } from "../ui/controls.js";
 import { element, reconcile } from "../ui/dom.js";
 import { t } from "../words/language.js";
@@ -51,7 +52,13 @@ export function trajectory(session, signal) {
     ]);
   }, signal);
 
-  const overview = element("div", { class: "overview" }, usage, verifyPanel(session));
+  const overview = element(
+    "div",
+    { class: "overview" },
+    usage,
+    verifyPanel(session),
+    custodyPanel(session, signal),
+  );
   const events = element("section", {}, element("h2", {}, t("events")), ledger);
   const audit = element("div", { class: "audit" }, overview, files, events);
   return element(

@@ -3,6 +3,7 @@
 import { button } from "../ui/controls.js";
 import { element, fill } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
+import { jobIn } from "../ui/progress.js";
 import { t, term } from "../words/language.js";
 
 /** It reads the whole history, so it runs only when asked. @param {Session} session */
@@ -13,11 +14,14 @@ export function verifyPanel(session) {
     element("p", { class: "hint" }, t("verifyHelp")),
   );
 
-  async function verify() {
+  /** @param {boolean} store Every session, and the last checkpoint. */
+  async function verify(store) {
     const { version } = session;
     /** @type {Report} */
-    const { ok, passed, failures } = await session.get("verify");
-    const verdict = ok ? t("verified", { version }) : t("verifyFailed", { n: failures.length });
+    const report = await jobIn(outcome, "GET", `${store ? "/api" : session.path}/verify`);
+    const { ok, passed, failures } = report;
+    const scope = store ? t("storeVerified", { n: report.sessions }) : t("verified", { version });
+    const verdict = ok ? scope : t("verifyFailed", { n: failures.length });
     const counts = Object.entries(passed).map(([check, n]) =>
       element("span", { class: "badge" }, `${term("check", check)} ${n.toLocaleString()}`),
     );
@@ -39,6 +43,7 @@ export function verifyPanel(session) {
         verdict,
       ),
       ok ? element("div", { class: "checks" }, counts) : element("ul", { class: "faults" }, faults),
+      remarks(report),
     );
   }
 
@@ -46,7 +51,28 @@ export function verifyPanel(session) {
     "header",
     {},
     element("h2", {}, t("integrity")),
-    button(t("verify"), verify),
+    element(
+      "div",
+      { class: "actions" },
+      button(t("verifyStore"), () => verify(true), "button quiet"),
+      button(t("verify"), () => verify(false)),
+    ),
   );
   return element("section", { class: "panel integrity" }, head, outcome);
+}
+
+/** What a verdict does not say by itself. @param {Report} report */
+function remarks({ signature, erased, skipped, notes }) {
+  const lines = [
+    signature &&
+      t(signature.established ? "signedBy" : "signedByUnpinned", {
+        n: signature.size,
+        key: signature.key,
+      }),
+    ...erased.map((what) => t("remarkErased", { what })),
+    ...skipped.map((what) => t("remarkSkipped", { what })),
+    ...notes,
+  ].filter(Boolean);
+  const items = lines.map((line) => element("li", {}, line));
+  return items.length > 0 && element("ul", { class: "remarks hint" }, items);
 }
