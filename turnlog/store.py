@@ -88,7 +88,7 @@ class BaseStore:
             raise
         self._index = Index.acquire(self.home / "index")
         self._due: deque[str] = deque(maxlen=SNAPSHOTS_AT_CLOSE)
-        self._actor = actor.bytes if actor else None
+        self.actor, self._actor = actor, actor.bytes if actor else None
         self._shared = Home(
             self.home,
             self.log,

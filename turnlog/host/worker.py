@@ -20,6 +20,7 @@ from turnlog.errors import StorageError, TurnlogError
 from turnlog.host.faults import problem_of, unexpected, whereabouts
 from turnlog.host.jobs import AnyJob, Job
 from turnlog.host.refusals import Problem, RelayedError
+from turnlog.place import Place
 from turnlog.progress import Progress, unheard
 from turnlog.sessions.payloads import to_json
 
@@ -31,7 +32,7 @@ _T = TypeVar("_T")
 
 
 class _Order(Struct):
-    home: str
+    place: Place
     actor: UUID | None
     job: AnyJob
 
@@ -62,8 +63,7 @@ async def perform(
     store: Store, job: Job[_T], progress: Progress = unheard, descriptors: Sequence[int] = ()
 ) -> _T:
     """Cancelling kills the worker, which the store survives as it does any crash."""
-    actor = UUID(bytes=store._actor) if store._actor else None
-    order = msgspec.json.encode(_Order(str(store.home), actor, cast(AnyJob, job)))
+    order = msgspec.json.encode(_Order(store.place, store.actor, cast(AnyJob, job)))
     if not _workers.available_tokens:
         progress("Waiting for other jobs", 0, 0)
     async with _workers:
@@ -126,7 +126,8 @@ def _work(order: _Order) -> _Outcome:
     if not order.job.blocks_writers:
         os.nice(10)
     try:
-        with Store(order.home, create=False, actor=order.actor) as store:
+        urls = {"database_url": order.place.database_url, "objects_url": order.place.objects_url}
+        with Store(order.place.home, create=False, actor=order.actor, **urls) as store:
             return _Done(Raw(to_json(order.job.run(store, progress))))
     except TurnlogError as error:
         return _Refused(problem_of(error))
