@@ -1,4 +1,4 @@
-/** @import {Attachment, Block} from "./types.js" */
+/** @import {Attachment, Block, Entry} from "./types.js" */
 
 /** @param {Block[]} blocks */
 export function textOf(blocks) {
@@ -13,6 +13,11 @@ export function attachmentsOf(blocks) {
 /** @param {Block[]} blocks */
 export function callsOf(blocks) {
   return blocks.filter((block) => block.type === "tool_call");
+}
+
+/** Whether it holds another program's messages. @param {Entry} entry */
+export function isRecorded({ type }) {
+  return ["request/recorded", "response/recorded", "items/added"].includes(type);
 }
 
 /** JSON laid out for reading. Anything else is returned as it is. @param {string} text */

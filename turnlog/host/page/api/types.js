@@ -7,7 +7,9 @@
  * @typedef {Stored & {type: "image", width: number, height: number}} ImageBlock
  * @typedef {FileBlock | ImageBlock} Attachment
  * @typedef {{type: "tool_call", id: string, name: string, arguments?: string}} ToolCall
- * @typedef {TextBlock | Attachment | ToolCall | {type: "provider"}} Block
+ * @typedef {{type: "inline", attachment_id: string, name?: string, media_type?: string}} Inline
+ * @typedef {TextBlock | Attachment | ToolCall | Inline | {type: "provider"}} Block
+ * @typedef {{role: string, blocks: Block[], call_id?: string, usage?: Usage}} Said
  * @typedef {{input?: number, output?: number, cached?: number}} Usage
  * @typedef {"queue" | "follow_up" | "steer"} Mode
  * @typedef {{id: string, blocks: Block[], mode?: Mode}} Submitted
@@ -28,6 +30,7 @@
  * @property {string} type
  * @property {number | null} [request]
  * @property {boolean} [erased]
+ * @property {Said[]} [said]
  * @property {any} event Its fields depend on `type`, and a later release may add types.
  */
 

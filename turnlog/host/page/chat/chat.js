@@ -7,8 +7,9 @@ import { markdown } from "../markdown/blocks.js";
 import { button } from "../ui/controls.js";
 import { element, reconcile } from "../ui/dom.js";
 import { t } from "../words/language.js";
+import { userMessage } from "./bubbles.js";
 import { dock, echoedFiles } from "./dock.js";
-import { messageRows, userMessage } from "./messages.js";
+import { messageRows } from "./messages.js";
 import { modeRows, promptRows } from "./standing.js";
 
 /** @param {Session} session @param {Command[]} commands @param {AbortSignal} signal */

@@ -1,24 +1,17 @@
 // Which events the chat shows, and how. The trajectory shows the rest.
 
-/** @import {Attachment, Entry} from "../api/types.js" */
+/** @import {Entry} from "../api/types.js" */
 /** @import {Session} from "../state/session.js" */
-/** @import {Child, Row} from "../ui/dom.js" */
-import { attachmentsOf, callsOf, textOf } from "../api/blocks.js";
-import { attachmentRow } from "../attachments/cards.js";
+/** @import {Row} from "../ui/dom.js" */
+import { attachmentsOf, callsOf, isRecorded, textOf } from "../api/blocks.js";
 import { shortfall } from "../attachments/readings.js";
 import { erasureNote } from "../custody/erasure.js";
-import { markdown } from "../markdown/blocks.js";
 import { link } from "../state/route.js";
-import { copyButton } from "../ui/controls.js";
 import { element } from "../ui/dom.js";
 import { t, term } from "../words/language.js";
+import { assistantMessage, caveat, note, userMessage } from "./bubbles.js";
 import { progressOfCalls, toolCall } from "./calls.js";
-
-/** @param {...Child} content */
-const note = (...content) => element("p", { class: "note" }, content);
-
-/** Under a message that the model does not see in full. @param {string} words */
-const caveat = (words) => element("p", { class: "shortfall" }, words);
+import { recordedRows } from "./recorded.js";
 
 /** An erasure leaves notes in English, for the model. @param {string} text */
 const inOurWords = (text) => text.replace(/\[[^[\]]*\]/g, (left) => term("standIn", left));
@@ -33,23 +26,6 @@ const NOTES = {
   "child/started": ({ name }) =>
     note(element("a", { href: link(name) }, t("childStarted", { name }))),
 };
-
-/** @param {Session} session @param {string} text @param {Attachment[]} files */
-export function userMessage(session, text, files, look = "") {
-  const bubble = text && element("p", { class: "bubble" }, text);
-  return element(
-    "article",
-    { class: `user ${look}` },
-    attachmentRow(session, files, "flow"),
-    bubble,
-  );
-}
-
-/** @param {string} text */
-function assistantMessage(text) {
-  const prose = element("div", { class: "prose" }, markdown(text));
-  return element("article", { class: "assistant" }, prose, copyButton(text));
-}
 
 /** @param {Session} session @returns {Row[]} */
 export function messageRows(session) {
@@ -92,5 +68,6 @@ export function messageRows(session) {
       yield [`${version}`, () => NOTES[type](event)];
     }
   }
-  return session.entries.flatMap((entry) => [...rows(entry)]);
+  const recorded = recordedRows(session);
+  return session.entries.flatMap((entry) => [...(isRecorded(entry) ? recorded : rows)(entry)]);
 }

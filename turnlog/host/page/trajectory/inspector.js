@@ -1,7 +1,8 @@
 /** @import {Entry} from "../api/types.js" */
 /** @import {Session} from "../state/session.js" */
-import { attachmentsOf } from "../api/blocks.js";
+import { attachmentsOf, isRecorded } from "../api/blocks.js";
 import { attachmentRow } from "../attachments/cards.js";
+import { inlineFiles } from "../chat/recorded.js";
 import { eraseButton } from "../custody/erasure.js";
 import { link } from "../state/route.js";
 import { button, codeBlock, iconButton } from "../ui/controls.js";
@@ -25,7 +26,8 @@ const ERASABLE = [
 ];
 
 /** Everything about one event. @param {Session} session @param {Entry} entry @param {() => void} close */
-export function inspector(session, { version, time, type, request, event, erased }, close) {
+export function inspector(session, entry, close) {
+  const { version, time, type, request, event, erased, said = [] } = entry;
   const title = t("event", { version });
   const fork = async () => {
     location.hash = link((await session.post("forks", { at: version })).id);
@@ -39,7 +41,8 @@ export function inspector(session, { version, time, type, request, event, erased
   const actions = [
     button([icon("fork"), t("fork")], fork),
     type === "user/message" && withdrawButton(session, title, { messages: [version] }),
-    ERASABLE.includes(type) && eraseButton(session, title, { messages: [version] }),
+    (ERASABLE.includes(type) || isRecorded(entry)) &&
+      eraseButton(session, title, { messages: [version] }),
     type === "file/staged" &&
       event.block &&
       eraseButton(session, event.block.name, { files: [event.block.attachment_id] }),
@@ -54,8 +57,13 @@ export function inspector(session, { version, time, type, request, event, erased
       attachmentsOf(event.blocks ?? (event.block ? [event.block] : [])),
       "flow",
     ),
+    said.flatMap(inlineFiles).map(({ name, media_type, attachment_id }) => {
+      const label = name || media_type || t("file");
+      const erase = eraseButton(session, label, { files: [attachment_id] });
+      return element("div", { class: "actions" }, element("code", {}, label), erase);
+    }),
     event.readings && readingsTable(session, event.readings),
-    type === "request/sent" &&
+    ["request/sent", "request/recorded"].includes(type) &&
       !!request &&
       (erased ? erasedRequest() : requestSections(session, request, event)),
     element(

@@ -10,15 +10,17 @@ import { clock, size } from "../words/quantities.js";
 const GIST_CHARACTERS = 200;
 
 /** @param {Entry} entry @returns {string} */
-function gist({ type, request, event }) {
-  if (event.blocks)
+function gist({ type, request, event, said }) {
+  const blocks = event.blocks ?? (type.startsWith("request/") ? null : said?.at(-1)?.blocks);
+  if (blocks)
     return (
-      textOf(event.blocks) ||
-      callsOf(event.blocks)
+      textOf(blocks) ||
+      callsOf(blocks)
         .map(({ name }) => `${name}()`)
         .join(" ")
     );
-  if (type === "request/sent")
+  if (type === "response/recorded") return [event.status, event.error].filter(Boolean).join(" · ");
+  if (type === "request/sent" || type === "request/recorded")
     return [t("request", { n: request ?? 0 }), event.length && size(event.length)]
       .filter(Boolean)
       .join(" · ");

@@ -14,13 +14,14 @@ export function turnsOf(entries) {
   /** @type {Turn[]} */
   const turns = [];
   let ended = true;
-  for (const { version, type, event } of entries) {
-    if (type === "turn/end") ended = true;
-    if (!event.usage) continue;
+  for (const { version, type, event, said = [] } of entries) {
+    if (type === "turn/end" || said.some(({ role }) => role === "user")) ended = true;
+    const usage = event.usage ?? said[0]?.usage;
+    if (!usage) continue;
     if (ended) turns.push({ version, input: 0, cached: 0, output: 0 });
     ended = false;
     for (const count of /** @type {const} */ (["input", "cached", "output"])) {
-      turns[turns.length - 1][count] += event.usage[count] ?? 0;
+      turns[turns.length - 1][count] += usage[count] ?? 0;
     }
   }
   return turns;

@@ -144,6 +144,7 @@ export const phrases = {
   staysFile: "{file}, which is also used by {names}",
   erased: "Erased",
   erasedBy: "Erasure by {by}",
+  remoteState: "This request also depends on what the provider keeps: {fields}",
   eventErased: "Some or all of this event was erased",
   expired: "Uploads that were never sent were removed",
   sessionErased: "This session was erased.",
@@ -236,7 +237,9 @@ export const terms = {
     follow_up: "Next turn",
     steer: "Next step",
   },
+  role: { model: "Model", system: "System prompt", tools: "Tools", tool: "Tool result" },
   call: {
+    made: "Asked for",
     pending: "Waiting",
     running: "Running",
     asked: "Needs approval",

@@ -144,6 +144,7 @@ export const phrases = {
   staysFile: "{file}，{names} 也在使用",
   erased: "已擦除",
   erasedBy: "由 {by} 执行擦除",
+  remoteState: "此请求还依赖提供方保存的状态：{fields}",
   eventErased: "此事件已被部分或全部擦除",
   expired: "已清除从未发送的上传文件",
   sessionErased: "此会话已被擦除。",
@@ -236,7 +237,9 @@ export const terms = {
     follow_up: "下一轮",
     steer: "下一步",
   },
+  role: { model: "模型", system: "系统提示", tools: "工具", tool: "工具结果" },
   call: {
+    made: "已请求",
     pending: "等待中",
     running: "运行中",
     asked: "待批准",
