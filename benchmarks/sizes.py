@@ -1,16 +1,24 @@
-"""Each operation through the library and the CLI, on ten messages and on 100,000.
+"""Each operation through the library, the CLI and HTTP, on stores of several shapes.
 
-The long session logs one request in every hundred turns, to keep its building short.
+A cell is the three times in milliseconds, each of one call. The library's includes opening and
+closing the store, and the CLI's starting Python. The host is running already. `erase` takes one
+message, and `import` goes to an empty home.
 """
 
 import threading
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from benchmarks.harness import Row, converse, duration, medians, scratch, timed
+import httpx2
+
+from benchmarks.harness import scratch, timed
+from benchmarks.host import TOKEN, host
+from benchmarks.shapes import SHAPES
 from benchmarks.startup import TURNLOG, command
-from benchmarks.texts import messages
-from turnlog import Agent, AssistantMessage, Model, Store, UserMessage
+from turnlog import Agent, Model, Store
+
+S = "/api/sessions/s"
 
 
 class InstantProvider(BaseHTTPRequestHandler):
@@ -32,46 +40,101 @@ def provider():
         server.shutdown()
 
 
-def build(home, count):
-    texts, step = messages(count), 2 if count < 200 else 200
+def all_events(http):
+    after = 0
+    while page := http.get(f"{S}/events", params={"after": after, "limit": 500}).json():
+        after = page[-1]["version"]
+
+
+def turn(http):
+    version = http.get(S).json()["version"]
+    http.post(f"{S}/messages", json={"text": "Hi"})
+    with http.stream("GET", f"{S}/stream", headers={"last-event-id": str(version)}) as stream:
+        lines = stream.iter_lines()
+        assert any('"turn/end"' in line for line in lines)
+
+
+def operations(folder, last, said, url, http):
+    """For each: the library's call, the command's words, and the host's call if it has one."""
+    agent = Agent(Model("m", url, api_key=""), tools=[], compact=False)
+    bundle, requests = folder / "bundle", {"first": last - 1, "second": last}
+    erasure = {"sessions": ["s"], "messages": [said[0]]}
+    return [
+        (Store.sessions, ["sessions"], lambda: http.get("/api/sessions")),
+        (lambda s: [*s.session("s").transcript()], ["show", "s"], lambda: all_events(http)),
+        (
+            lambda s: s.request("s", last),
+            ["request", "s", last],
+            lambda: http.get(f"{S}/requests/{last}"),
+        ),
+        (
+            lambda s: s.diff("s", last - 1, last),
+            ["diff", "s", last - 1, last],
+            lambda: http.get(f"{S}/diff", params=requests),
+        ),
+        (Store.verify, ["verify"], lambda: http.get("/api/verify")),
+        (lambda s: s.replay("s"), ["replay", "s"], None),
+        (Store.checkpoint, ["checkpoint"], lambda: http.post("/api/checkpoints")),
+        (
+            lambda s: s.export("s", bundle),
+            ["export", "s", "-o", bundle],
+            lambda: http.get(http.post(f"{S}/exports").json()["url"]),
+        ),
+        (lambda s: s.import_bundle(bundle), ["import", bundle], None),
+        (lambda s: s.backup(folder / "a"), ["backup", folder / "b"], None),
+        (Store.gc, ["gc"], None),
+        (Store.rebuild, ["rebuild"], None),
+        (
+            lambda s: agent.run_sync(s.session("s"), "Hi"),
+            ["run", "Hi", "--session", "s", "--tools", "none", "--base-url", url],
+            lambda: turn(http),
+        ),
+        (lambda s: s.fork("s"), ["fork", "s"], lambda: http.post(f"{S}/forks")),
+        (
+            lambda s: s.erase("s", messages=[said[2]]),
+            ["erase", "s", "--event", said[1], "--yes"],
+            lambda: http.post("/api/erasures", json=erasure),
+        ),
+    ]
+
+
+def in_library(home, call):
     with Store(home) as store:
-        session = store.session("s")
-        for start in range(0, count, step):
-            batch = enumerate(texts[start : start + step - 2])
-            session.append(*((UserMessage, AssistantMessage)[i % 2].of(text) for i, text in batch))
-            converse(session, texts[start + step - 2 : start + step])
+        call(store)
+
+
+def measure(build, url):
+    with scratch() as folder:
+        with Store(home := folder / "home") as store:
+            build(store)
+            entries = list(store.session("s").transcript())
         # So that `run` carries the whole history instead of compacting it.
         (home / "config.toml").write_text("context_tokens = 1_000_000_000")
-        return session.requests
+        last = max(entry.request or 0 for entry in entries)
+        said = [entry.version for entry in entries if entry.type.endswith("/message")][-3:]
+        with host(home, "--base-url", url, "--tools", "none") as (_, port), client(port) as http:
+            for call, words, over_http in operations(folder, last, said, url, http):
+                homes = [folder / "c", folder / "d"] if words[0] == "import" else [home, home]
+                times = [
+                    timed(partial(in_library, homes[0], call)),
+                    command(TURNLOG, *map(str, words), "--home", homes[1]),
+                    *([timed(over_http)] if over_http else ()),
+                ]
+                yield words[0], " / ".join(f"{1000 * seconds:,.0f}" for seconds in times)
 
 
-def operations(last, url):
-    agent = Agent(Model("m", url, api_key=""), tools=[], compact=False)
-    return {
-        ("sessions",): lambda store: store.sessions(),
-        ("show", "s"): lambda store: sum(1 for _ in store.session("s").transcript()),
-        ("request", "s", str(last)): lambda store: store.request("s", last),
-        ("diff", "s", str(last - 1), str(last)): lambda store: store.diff("s", last - 1, last),
-        ("verify",): lambda store: store.verify(),
-        ("run", "Hi", "--session", "s", "--model", "m", "--tools", "none", "--base-url", url): (
-            lambda store: agent.run_sync(store.session("s"), "Hi")
-        ),
-        ("rebuild",): lambda store: store.rebuild(),
-        ("fork", "s"): lambda store: store.fork("s"),
-    }
-
-
-def both_ways(home, words, call):
-    def library():
-        with Store(home) as store:
-            call(store)
-
-    return medians(3, lambda: timed(library), lambda: command(TURNLOG, *words, "--home", home))
+def client(port):
+    return httpx2.Client(
+        base_url=f"http://127.0.0.1:{port}",
+        headers={"authorization": f"Bearer {TOKEN}"},
+        timeout=600,
+        event_hooks={"response": [httpx2.Response.raise_for_status]},
+    )
 
 
 def run():
-    for count in (10, 100_000):
-        with scratch() as home, provider() as url:
-            for words, call in operations(build(home, count), url).items():
-                library, cli = map(duration, both_ways(home, words, call))
-                yield Row(f"`{words[0]}` at {count:,} messages: library, CLI", library, cli)
+    with provider() as url:
+        columns = [dict(measure(build, url)) for build in SHAPES.values()]
+    yield ["Operation", *SHAPES]
+    for name in columns[0]:
+        yield [f"`{name}`", *(column[name] for column in columns)]

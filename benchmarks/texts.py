@@ -34,3 +34,13 @@ def _pool() -> list[str]:
 def messages(count: int) -> list[str]:
     """The pool has about 2,000, and repeats after that."""
     return list(itertools.islice(itertools.cycle(_pool()), count))
+
+
+def chinese(count: int) -> list[str]:
+    """Made up, of about as many bytes: common characters, drawn by Zipf's law."""
+    rng = random.Random(0)
+    characters = bytes(b for a in range(0xB0, 0xD7) for z in range(0xA1, 0xFF) for b in (a, z))
+    ranked = rng.sample(common := characters.decode("gb2312"), len(common))
+    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(ranked) + 1)))
+    length = MESSAGE_CHARACTERS // 3
+    return ["".join(rng.choices(ranked, cum_weights=weights, k=length)) for _ in range(count)]

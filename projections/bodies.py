@@ -1,6 +1,6 @@
 """The bytes of a live session's requests, and their digests."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ class Block(Struct, frozen=True):
     """A stretch of rendered history that will not change, under a key made from its content."""
 
     key: bytes
-    chunks: list[bytes | Embed]
+    chunks: Sequence[Chunk | memoryview]
 
 
 class Bodies:
@@ -37,7 +37,7 @@ class Bodies:
         return self._blocks
 
     def body(self, read_object: Callable[[str], bytes]) -> bytes:
-        def resolved(chunks: Iterable[Chunk]) -> list[bytes]:
+        def resolved(chunks: Iterable[Chunk | memoryview]) -> list[bytes | memoryview]:
             return [encoded(c) if isinstance(c, Embed) else c for c in chunks]
 
         def encoded(reference: Embed) -> bytes:

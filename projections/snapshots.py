@@ -30,6 +30,9 @@ _PREFIX = " ".join(
     ["snapshot 2", __version__, *(wire.renderer for wire in WIRES.values())]
 ).encode()
 
+_SPOILT = (ValueError, MemoryError, zstandard.ZstdError)
+_unpack_block: Any = msgspec.msgpack.Decoder(list[memoryview | Embed]).decode
+
 _T = TypeVar("_T")
 
 
@@ -104,8 +107,18 @@ class Snapshots:
             self._index.put(entries, generation)
 
     def _blocks(self, keys: list[bytes]) -> list[Block]:
-        values = [_unpack(value, list[bytes | Embed]) for value in self._index.get(*keys)]
-        return [Block(key, chunks) for key, chunks in zip(keys, values, strict=True) if chunks]
+        """All, or none. This is most of a cold start, so it uses every core and copies nothing."""
+        frames: list[Any] = self._index.get(*keys)
+        if not frames or None in frames:
+            return []
+        try:
+            threads = -1 if len(frames) > 4 else 0
+            packed = zstandard.ZstdDecompressor().multi_decompress_to_buffer(
+                frames, threads=threads
+            )
+            return [Block(key, _unpack_block(packed[at])) for at, key in enumerate(keys)]
+        except _SPOILT:
+            return []
 
     def _key(self, kind: bytes, stream: str | None = None) -> bytes:
         return _PREFIX + kind + (stream or self._history.stream).encode()
@@ -143,5 +156,5 @@ def _pack(value: object) -> bytes:
 def _unpack(value: bytes | None, kind: type[_T]) -> _T | None:
     try:
         return msgspec.msgpack.decode(zstandard.decompress(value), type=kind) if value else None
-    except (ValueError, MemoryError, zstandard.ZstdError):
+    except _SPOILT:
         return None
