@@ -1,8 +1,9 @@
 """Recipes for another program's requests: each stretch of a body is stored once, as a piece."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ _LONGEST_RECIPE = 16
 _GROUP = 6
 _LEVELS = 8
 _SAID_AGAIN_BYTES = 1024
+_MESSAGE = re.compile(rb'"role": ?"')
+_INPUT = re.compile(rb'[{,]\s*"input": ?"')
 
 
 class PieceTable(Struct):
@@ -61,24 +64,30 @@ class Planner:
 
     def recipe(self, stretches: list[bytes], body: bytes) -> tuple[Run, ...]:
         """`body` is the digest of them all."""
-        known, numbers = self._table.numbers, []
-        last_said = _last_message(stretches) if body != self._table.last_body else None
-        for index, stretch in enumerate(stretches):
-            digest = sha256(stretch).digest()
-            number = known.get(digest) or known.get(self._aliases.get(digest, digest))
-            # The transcript shows what a request stored, so a second "yes" is stored again.
-            again = index == last_said and len(stretch) < _SAID_AGAIN_BYTES
-            if number is None or again:
-                piece = Piece([], [*self._segments(stretch)])
-                if (found := key(piece)) != digest:
-                    self._aliases[digest] = found
-                number = self._number(piece, found, again)
-            numbers.append(number)
-        runs = recipes.joined((number, 1) for number in numbers)
+        digests = [sha256(stretch).digest() for stretch in stretches]
+        known = [*map(self._table.numbers.get, digests)]
+        # The transcript shows what a request stored, so a second "yes" is stored again.
+        again = _last_message(stretches) if body != self._table.last_body else None
+        numbers = [
+            self._piece_for(stretches[index], digests[index], index == again)
+            if number is None or index == again
+            else number
+            for index, number in enumerate(known)
+        ]
+        runs = _runs(numbers)
         for level in range(_LEVELS):
             if len(runs) > _LONGEST_RECIPE:
                 runs = recipes.joined(self._grouped(runs, level))
         return runs
+
+    def _piece_for(self, stretch: bytes, digest: bytes, again: bool) -> int:
+        number = self._table.numbers.get(self._aliases.get(digest, digest))
+        if number is not None and not again:
+            return number
+        piece = Piece([], [*self._segments(stretch)])
+        if (found := key(piece)) != digest:
+            self._aliases[digest] = found
+        return self._number(piece, found, again)
 
     def _grouped(self, runs: tuple[Run, ...], level: int) -> Iterator[Run]:
         """A prompt that changes at each call leaves a gap between any two turns of the history.
@@ -105,10 +114,17 @@ class Planner:
         return self._added[found]
 
 
+def _runs(numbers: list[int]) -> tuple[Run, ...]:
+    starts = [i for i, number in enumerate(numbers) if not i or number != numbers[i - 1] + 1]
+    return tuple((numbers[start], end - start) for start, end in pairwise([*starts, len(numbers)]))
+
+
 def _last_message(stretches: list[bytes]) -> int | None:
-    for index in range(len(stretches) - 1, max(-1, len(stretches) - 200), -1):
-        if b'"role"' in stretches[index][:_SAID_AGAIN_BYTES]:
-            return index
+    """The one that ends the history, if it is short."""
+    for index in reversed(range(len(stretches))):
+        stretch, ends_array = stretches[index], stretches[index + 1 : index + 2] == [b"]"]
+        if _INPUT.match(stretch) or (ends_array and _MESSAGE.search(stretch)):
+            return index if len(stretch) < _SAID_AGAIN_BYTES else None
     return None
 
 

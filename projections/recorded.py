@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import dropwhile
 from typing import Any
 
 from msgspec import Struct
@@ -17,7 +16,7 @@ from turnlog.errors import ProviderError
 from turnlog.projections.recipes import FIRST_PIECE_PART, unpack_piece
 from turnlog.projections.replies import REPLIES
 from turnlog.sessions.blocks import Embed, TextBlock, ToolCall
-from turnlog.sessions.events import Usage
+from turnlog.sessions.events import AssistantMessage, Usage
 from turnlog.sessions.payloads import well_formed
 from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest, RecordedResponse
 from turnlog.sessions.records import Record
@@ -29,6 +28,8 @@ _FILE = re.compile(rf"(?:data:([^;,]*);base64,)?{_TOKEN}(sha256:[0-9a-f]{{64}})"
 _MEMBERS = {"system": "system", "instructions": "system", "systemInstruction": "system"}
 _MEMBERS |= {"input": "user", "prompt": "user", "model": "model"}
 _ROLES = {"model": "assistant", "developer": "system"}
+_SETTINGS = ("model", "system", "tools")
+_FORM_FILE = re.compile(rf'filename="([^"\r]*)"\r\n(?:[^\r]+\r\n)*\r\n{_FILE.pattern}')
 _DATA_LINE = re.compile(r"^data: ?(.*?)\r?$", re.MULTILINE)
 _ODD = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
@@ -53,20 +54,34 @@ class Said(Struct, frozen=True, omit_defaults=True):
 def said_in(record: Record) -> list[Said]:
     match event := record.event:
         case RecordedRequest():
-            pieces = filter(None, record.parts[FIRST_PIECE_PART:])
-            found = [said for packed in pieces for said in in_request(text_of_piece(packed))]
+            found = [said for in_piece in said_by_piece(record) for said in in_piece]
             settings = [said for said in found if said.role in ("model", "system")]
             tools = [b for said in found if said.role == "tools" for b in said.blocks]
             names = ", ".join(block.text for block in tools if isinstance(block, TextBlock))
-            talk = [said for said in found if said.role not in ("model", "system", "tools")]
-            if record.header.request != 1:  # It begins by repeating the last response.
-                talk = list(dropwhile(lambda said: said.role == "assistant", talk))
+            talk = [said for said in found if said.role not in _SETTINGS]
             return [*settings, *([Said("tools", [TextBlock(names)])] if names else ()), *talk]
         case RecordedResponse() if body := record.parts[BODY_PART:][:1]:
             return in_response(event, text_of_piece(body[0])) if body[0] else []
         case ItemsAdded():
             return [said for item in event.items for said in in_request(text_of(item))]
     return []
+
+
+def said_by_piece(request: Record) -> list[list[Said]]:
+    """What each new piece of a request says, unless it repeats the last request or response."""
+    texts = [text_of_piece(packed or b"") for packed in request.parts[FIRST_PIECE_PART:]]
+    found = [*map(in_request, texts)]
+    if request.header.request == 1:
+        return found
+    talk = [said for said in found if said and said[0].role not in _SETTINGS]
+    replies = [said[0].role == "assistant" for said in talk]
+    # The message that a cache mark has just left is spelt anew.
+    unmarked = replies[:2] == [False, True] and any('"cache_control"' in text for text in texts)
+    for index, said in enumerate(talk):
+        if not (replies[index] or (unmarked and index == 0)):
+            break
+        said.clear()
+    return found
 
 
 def text_of(segments: Iterable[object]) -> str:
@@ -107,26 +122,40 @@ def in_request(stretch: str) -> list[Said]:
         [(name, value)] = json.loads("{" + stretch.lstrip("{, \t\r\n") + "}").items()
         content = value.get("parts", ()) if isinstance(value, dict) else value
         return [Said(_MEMBERS[name], blocks)] if (blocks := [*_content(content)]) else []
-    return [Said("user", [InlineFile(found)]) for found in files_in(stretch)]
+    names = {object_id: name for name, _, object_id in _FORM_FILE.findall(stretch)}
+    files: list[Content] = [InlineFile(f, name=names.get(f, "")) for f in files_in(stretch)]
+    return [Said("user", files)] if files else []
 
 
 def in_response(response: RecordedResponse, body: str) -> list[Said]:
-    streamed = response.headers.get("content-type", "").startswith("text/event-stream")
-    documents = _DATA_LINE.findall(body) if streamed else [body]
     if response.format is None:
-        return _in_any_response(documents)
-    reply = REPLIES[response.format]()
-    for document in documents:
-        with suppress(ProviderError):  # Such as [DONE], or a last line that was cut short.
-            reply.feed(document)
-    if (message := reply.so_far(reply.finish or "interrupted")) is None:
+        return _in_any_response(_documents(response, body))
+    if (message := reply_in(response, body)) is None:
         return []
     blocks: list[Content] = [
-        TextBlock(b.text) if isinstance(b, TextBlock) else ToolCall(b.id, b.name, b.arguments)
+        TextBlock(_text(b.text))
+        if isinstance(b, TextBlock)
+        else ToolCall(b.id, b.name, _text(b.arguments))
         for b in message.blocks
         if isinstance(b, TextBlock | ToolCall)
     ]
     return [Said("assistant", blocks, usage=message.usage)]
+
+
+def reply_in(response: RecordedResponse, body: str) -> AssistantMessage | None:
+    """As much as arrived, if it is in a format that we know."""
+    if response.format is None:
+        return None
+    reply = REPLIES[response.format]()
+    for document in _documents(response, body):
+        with suppress(ProviderError):  # Such as [DONE], or a last line that was cut short.
+            reply.feed(document)
+    return reply.so_far(reply.finish or "interrupted")
+
+
+def _documents(response: RecordedResponse, body: str) -> list[str]:
+    streamed = response.headers.get("content-type", "").startswith("text/event-stream")
+    return _DATA_LINE.findall(body) if streamed else [body]
 
 
 def _in_any_response(documents: list[str]) -> list[Said]:
@@ -161,10 +190,12 @@ def _message(item: Any) -> Iterator[Said]:
             if blocks := [*_content(content), *calls]:
                 call_id = _text(item.get("tool_call_id") or "")
                 yield Said(_ROLES.get(role, _text(role)), blocks, call_id)
-        case {"type": "text", "text": text}:  # Anthropic's system prompt may be a list.
+        case {"text": text}:  # A system prompt may be a list of parts.
             yield Said("system", [TextBlock(_text(text))])
         case {"function": {"name": name}} | {"name": name}:
             yield Said("tools", [TextBlock(_text(name))])
+        case {"functionDeclarations": functions}:
+            yield Said("tools", [TextBlock(_text(function["name"])) for function in functions])
         case str():
             yield Said("user", [*_content(item)])
         case _:
@@ -175,7 +206,7 @@ def _content(content: Any) -> Iterator[Content]:
     for part in content if isinstance(content, list | tuple) else [content]:
         match part:
             case str(text) | {"text": str(text)} | {"refusal": str(text)}:
-                yield TextBlock(well_formed(_FILE.sub(r"[file \2]", text)))
+                yield TextBlock(_text(text))
             case {"type": "tool_use", "id": call_id, "name": name, "input": arguments}:
                 yield _call(call_id, {"name": name, "arguments": arguments})
             case {"functionCall": call}:
@@ -202,4 +233,5 @@ def _call(call_id: object, function: Any) -> ToolCall:
 
 
 def _text(value: object) -> str:
-    return well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return well_formed(_FILE.sub(r"[file \2]", text))

@@ -15,9 +15,13 @@ from turnlog.projections import recorded, stand_ins
 from turnlog.projections.items import NONE
 from turnlog.projections.recorded import Said
 from turnlog.sessions.blocks import Embed, TextBlock, ToolCall
-from turnlog.sessions.recorded_events import Item, ItemsAdded
+from turnlog.sessions.payloads import to_json
+from turnlog.sessions.recorded_events import Item, ItemsAdded, RecordedResponse
+from turnlog.sessions.records import Record
 
 _SHORTEST_QUOTE = 12  # Anything shorter is likely to turn up in other text by chance.
+_LEFT = {"", "{}", stand_ins.MESSAGE.text, stand_ins.FILE.text}
+_REASONING = {"thinking", "reasoning", "reasoning_content", "encrypted_content", "text"}
 
 
 class Quotes:
@@ -51,7 +55,25 @@ def texts_of(said: Iterable[Said]) -> set[str]:
         elif isinstance(block, ToolCall):
             with suppress(ValueError, RecursionError):  # Each format spells arguments its own way.
                 texts.add(json.dumps(json.loads(block.arguments), ensure_ascii=False))
-    return texts - {"", "{}", stand_ins.MESSAGE.text, stand_ins.FILE.text}
+    return texts - _LEFT
+
+
+def reasoning_in(record: Record) -> set[str]:
+    """That of a response or of items. No transcript shows it, but later requests carry it."""
+    found: set[str] = set()
+
+    def note(fields: dict[str, Any]) -> None:
+        found.update(v for k, v in fields.items() if k in _REASONING and isinstance(v, str))
+
+    documents: list[str | bytes] = []
+    match event := record.event:
+        case RecordedResponse() if packed := record.parts[recorded.BODY_PART]:
+            documents.append(to_json(recorded.reply_in(event, recorded.text_of_piece(packed))))
+        case ItemsAdded():
+            documents += map(recorded.text_of, event.items)
+    for document in documents:
+        json.loads(document, object_hook=note)
+    return {text for text in found if len(text) >= _SHORTEST_QUOTE} - _LEFT
 
 
 def items_without(
@@ -66,11 +88,27 @@ def items_without(
         text = json.dumps(_without_files(json.loads(text), objects))
         if any(found in objects for found in recorded.files_in(text)):
             return (_blank(json.loads(text)),)
-        return recorded.segments_of(text, [s for s in item if isinstance(s, Embed)])
+        return _item(text, item)
 
-    items = tuple(map(left, event.items))
-    files = (s.object for item in items for s in item if isinstance(s, Embed))
-    return event if items == event.items else replace(event, items=items, sources=(*{*files},))
+    if (items := tuple(map(left, event.items))) == event.items:
+        return event
+    items = tuple(map(_unlinked, items))
+    files = {s.object for item in items for s in item if isinstance(s, Embed)}
+    return replace(event, items=items, sources=(*sorted(files),))
+
+
+def _unlinked(item: Item) -> Item:
+    """A provider refuses reasoning without the very item that followed it, and the reverse."""
+    match json.loads(recorded.text_of(item)):
+        case {"type": "reasoning"}:
+            return (NONE.decode(),)
+        case {"type": "message" | "function_call", "id": _, **rest} as fields:
+            return _item(json.dumps({"type": fields["type"], **rest}), item)
+    return item
+
+
+def _item(text: str, was: Item) -> Item:
+    return recorded.segments_of(text, [s for s in was if isinstance(s, Embed)])
 
 
 def _blank(item: Any) -> str:

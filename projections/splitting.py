@@ -8,7 +8,7 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import msgspec
@@ -16,8 +16,8 @@ from msgspec import Raw
 
 from turnlog.sessions.blocks import Embed
 
-LARGEST_LITERAL = 4 * 2**20
-"""A longer stretch is stored as an object."""
+LARGEST_LITERAL = 64 * 2**20
+"""A stretch with more text than this is stored as objects, which nothing reads as messages."""
 
 Store = Callable[[bytes], str]
 """Stores an object, and gives its id."""
@@ -32,61 +32,46 @@ _elements = msgspec.json.Decoder(list[Raw]).decode
 _SURROGATE = re.compile(rb"(?<=\\u)[dD](?=[89a-fA-F])")
 # Where the providers' formats carry files. Signatures and encrypted reasoning are base64 too.
 _INLINE = re.compile(
-    rb'(?:;base64,|"(?:data|file_data|b64_json|result)": ?")([A-Za-z0-9+/_-]{64,}+={0,2})(?=")'
+    rb'(?:;base64,|"(?:data|file_data|b64_json|partial_image_b64|result)": ?")'
+    rb'([A-Za-z0-9+/_-]{64,}+={0,2})(?=")'
 )
 _FORM_FILE = re.compile(rb'filename="[^\r]*\r\n(?:[^\r]+\r\n)*\r\n')
-_REMOTE = re.compile(
-    rb'"(previous_response_id|conversation|cachedContent|file_id|fileUri|file_uri|'
-    rb'vector_store_ids|item_reference|pmpt_)(?:(?<=_)|"(?!: ?null)(?:(?=:)|(?<=reference")))'
-)
 
 
 def stretches(body: bytes) -> list[bytes]:
     """One for each member of a JSON object, and each element of an array in it."""
-    cuts = [0]
+    cuts: list[int] = []
     # msgspec refuses half a surrogate pair, and the copy without them has the same offsets.
     for mend in (bytes, lambda text: _SURROGATE.sub(b"0", text)):
         with suppress(ValueError, RecursionError):
-            cuts = [0, *_cuts(json := mend(body), Raw(json), 0, 0)]
+            # Odd keys can mislead the search for a value, and put cuts out of order.
+            cuts = sorted(_cuts(json := mend(body), Raw(json), 0, 0))
             break
-    return [body[start:end] for start, end in pairwise([*cuts, len(body)]) if start < end]
+    return [*filter(None, [body[start:end] for start, end in pairwise([0, *cuts, len(body)])])]
 
 
 def segments(stretch: bytes, store: Store) -> list[bytes | Embed]:
     """The same bytes, with each file in them as an object."""
     found: list[bytes | Embed] = []
     done = 0
-    for start, end, content, form in _uploads(stretch) or _inline_files(stretch):
+    for start, end, content, form in _uploads(stretch) or _binary(stretch) or _inline(stretch):
         found += [stretch[done:start], Embed(store(content), form=form)]
         done = end
-    found.append(stretch[done:])
-    return [
-        Embed(store(s), form="raw") if isinstance(s, bytes) and len(s) > LARGEST_LITERAL else s
-        for s in found
-        if s
-    ]
+    found = [*filter(None, [*found, stretch[done:]])]
+    if sum(len(s) for s in found if isinstance(s, bytes)) > LARGEST_LITERAL:
+        return [Embed(store(s), form="raw") if isinstance(s, bytes) else s for s in found]
+    return found
 
 
 def has_inline_file(text: str) -> bool:
     """A quick look, which may say so of text that has none."""
-    return ";base64," in text or 'data":' in text or '"result":' in text or "b64_json" in text
-
-
-def remote_state(body: bytes) -> tuple[str, ...]:
-    """The fields that refer to something at the provider. Inside text, a quote is escaped."""
-    names = (name.decode().replace("pmpt_", "prompt") for name in _REMOTE.findall(body))
-    return tuple(dict.fromkeys(names))
+    return ";base64," in text or 'data":' in text or '"result":' in text or "b64" in text
 
 
 def _cuts(body: bytes, value: Raw, at: int, depth: int) -> Iterator[int]:
     """Those inside `value`, which begins at `at`."""
     if body[at : at + 1] == b"[":
-        inner = _elements(value)
-        if len(value) < _SMALLEST_ELEMENT * len(inner):
-            return
-        yield (at := at + 1)
-        for element in inner:
-            yield (at := body.index(memoryview(element)[:1], at) + len(element))
+        yield from _between_elements(body, value, at + 1)
         return
     for member in _members(value).values():
         at = body.index(memoryview(member)[:16], body.index(b":", at))
@@ -96,10 +81,31 @@ def _cuts(body: bytes, value: Raw, at: int, depth: int) -> Iterator[int]:
         yield (at := at + len(member))
 
 
+def _between_elements(body: bytes, array: Raw, at: int) -> list[int]:
+    elements = _elements(array)
+    if not elements or len(array) < _SMALLEST_ELEMENT * len(elements):
+        return []
+    if memoryview(elements[0])[0] != ord("{") and len(array) < _SMALLEST_NESTED:
+        return []  # Such as `stop` or `include`, whose strings are no messages.
+    sizes = [len(element) + 1 for element in elements]
+    if sum(sizes) + 1 == len(array):  # There is no white space to look past.
+        return [at, *accumulate(sizes[1:], initial=at + sizes[0] - 1)]
+    cuts = [at]
+    for element in elements:
+        cuts.append(body.index(memoryview(element)[:1], cuts[-1]) + len(element))
+    return cuts
+
+
 _File = tuple[int, int, bytes, Literal["base64", "base64url", "raw"]]
 
 
-def _inline_files(stretch: bytes) -> Iterator[_File]:
+def _binary(stretch: bytes) -> list[_File]:
+    """A body that is itself a file, such as speech or a resumable upload."""
+    is_file = len(stretch) >= _SMALLEST_UPLOAD and b"\0" in stretch
+    return [(0, len(stretch), stretch, "raw")] if is_file else []
+
+
+def _inline(stretch: bytes) -> Iterator[_File]:
     for found in _INLINE.finditer(stretch):
         text = found[1]
         form: Literal["base64", "base64url"]

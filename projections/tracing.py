@@ -17,7 +17,7 @@ from turnlog.attachments.names import file_path
 from turnlog.projections import recorded, stand_ins
 from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART, unpack_piece
 from turnlog.projections.recorded import BODY_PART, Said
-from turnlog.projections.recorded_tracing import Quotes, items_without, texts_of
+from turnlog.projections.recorded_tracing import Quotes, items_without, reasoning_in, texts_of
 from turnlog.projections.references import objects_of
 from turnlog.projections.stand_ins import Mentions
 from turnlog.sessions import payloads
@@ -134,7 +134,7 @@ class _Tracer:
         named = self._named(record)
         if isinstance(event, ItemsAdded):
             if named:
-                self._doom(recorded.said_in(record), objects_of(record))
+                self._doom_all_of(record)
             return items_without(event, named, self._quotes, objects)
         if not (named or event.sources or changed):
             return event
@@ -210,9 +210,10 @@ class _Tracer:
         if (packed := record.parts[BODY_PART]) is None:
             return
         if named := self._named(record):
-            self._doom(recorded.said_in(record), objects_of(record))
+            self._doom_all_of(record)
         quoting = self._quotes and self._quotes.found_in(
-            recorded.text_of_piece(packed), recorded.said_in(record)
+            "\n".join([recorded.text_of_piece(packed), *reasoning_in(record)]),
+            recorded.said_in(record),
         )
         if named or quoting or not self._doomed.objects.isdisjoint(objects_of(record)):
             self._blanked.add(record.version)
@@ -221,13 +222,20 @@ class _Tracer:
     def _new_messages(self, record: Record) -> set[int]:
         """The pieces that a recorded request adds to the talk: all, if none can be made out."""
         texts = [recorded.text_of_piece(p or b"") for p in record.parts[FIRST_PIECE_PART:]]
-        said = [[s for s in recorded.in_request(t) if s.role in ("user", "tool")] for t in texts]
+        said = [
+            [one for one in found if one.role in ("user", "tool", "assistant")]
+            for found in recorded.said_by_piece(record)
+        ]
         chosen = {index for index, found in enumerate(said) if found}
         if not (chosen or record.erased_by):
             chosen = set(range(len(texts)))
         for index in chosen:
             self._doom(said[index], recorded.files_in(texts[index]))
         return chosen
+
+    def _doom_all_of(self, record: Record) -> None:
+        self._doom(recorded.said_in(record), objects_of(record))
+        self._doomed.texts |= reasoning_in(record)
 
     def _doom(self, said: list[Said], objects: list[str]) -> None:
         self._doomed.texts |= texts_of(said)

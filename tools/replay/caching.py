@@ -14,6 +14,7 @@ _PREFIX = {
     "model": "the model",
     "tools": "the tools",
     "tool_choice": "the choice of tools",
+    "toolConfig": "the choice of tools",
     "response_format": "the response format",
     "system": "the system prompt",
     "instructions": "the system prompt",
@@ -32,7 +33,8 @@ def cache_break(old: bytes, new: bytes) -> tuple[str, Difference]:
         for field, words in _PREFIX.items():
             if a.get(field) != b.get(field):
                 return words, _within(field, a, b)
-        if a[name] == b[name]:
+        # Where the provider keeps the history, each request has only what is new.
+        if a[name] == b[name] or b.get("previous_response_id") or b.get("conversation"):
             return "", difference(old, new)
         return _change(a[name], b[name]), _within(name, a, b)
     return "the body", difference(old, new)
@@ -53,9 +55,10 @@ def _change(old: Any, new: Any) -> str:
 def _unmarked(fields: dict[str, Any]) -> dict[str, Any]:
     """To carry a mark, a string of content is spelt as a list of one text."""
     fields.pop("cache_control", None)
-    match fields.get("content"):
-        case [{"type": "text", "text": str(text), **rest}] if not rest:
-            fields["content"] = text
+    for name in ("content", "system"):
+        match fields.get(name):
+            case [{"type": "text", "text": str(text), **rest}] if not rest:
+                fields[name] = text
     return fields
 
 

@@ -1,6 +1,9 @@
 """What of a call may be stored. Any header or query value that is not listed here is left out."""
 
 import re
+from base64 import b64decode
+from contextlib import suppress
+from urllib.parse import quote
 
 import httpx2
 
@@ -18,7 +21,7 @@ _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|sig|password|credential"
 _SHORTEST_SECRET = 8  # Local servers take keys like "x", which would blot out half of a reply.
 
 
-def public_url(url: httpx2.URL) -> str:
+def _public_url(url: httpx2.URL) -> str:
     query = [
         (name, value if name in _PARAMETERS else HIDDEN)
         for name, value in url.params.multi_items()
@@ -29,16 +32,6 @@ def public_url(url: httpx2.URL) -> str:
 
 def request_headers(request: httpx2.Request) -> dict[str, str]:
     return {k: v for k, v in request.headers.items() if _REQUEST_HEADERS.fullmatch(k)}
-
-
-def response_headers(response: httpx2.Response) -> dict[str, str]:
-    kept = {k: v for k, v in response.headers.items() if _RESPONSE_HEADERS.fullmatch(k)}
-    for name in response.headers.keys() & _ADDRESS_HEADERS:
-        try:
-            kept[name] = public_url(httpx2.URL(response.headers[name]))
-        except httpx2.InvalidURL:
-            kept[name] = HIDDEN
-    return kept
 
 
 class Secrets:
@@ -52,9 +45,25 @@ class Secrets:
             if name.lower() == "cookie":
                 values += [pair.partition("=")[2] for pair in value.split(";")]
             elif _CREDENTIAL.search(name.lower()):
-                values.append(value.rpartition(" ")[2])
-        long = {value.encode() for value in values if len(value) >= _SHORTEST_SECRET}
-        self._values = sorted(long, key=len, reverse=True)
+                scheme, _, token = value.rpartition(" ")
+                values.append(token)
+                with suppress(ValueError):
+                    values += b64decode(token).decode().split(":", 1) if scheme == "Basic" else ()
+        long = {value for value in values if len(value) >= _SHORTEST_SECRET}
+        spelt = {s for v in long for s in (v, quote(v), quote(v, safe=""), v.replace("/", "\\/"))}
+        self._values = sorted(map(str.encode, spelt), key=len, reverse=True)
+
+    def public_url(self, url: httpx2.URL) -> str:
+        return self.hidden_in(_public_url(url))
+
+    def response_headers(self, response: httpx2.Response) -> dict[str, str]:
+        kept = {k: v for k, v in response.headers.items() if _RESPONSE_HEADERS.fullmatch(k)}
+        for name in filter(response.headers.__contains__, _ADDRESS_HEADERS):
+            try:
+                kept[name] = _public_url(httpx2.URL(response.headers[name]))
+            except httpx2.InvalidURL:
+                kept[name] = HIDDEN
+        return {name: self.hidden_in(value) for name, value in kept.items()}
 
     def hidden(self, data: bytes) -> bytes:
         for value in self._values:

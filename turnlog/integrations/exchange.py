@@ -2,9 +2,9 @@
 
 import gc
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 from weakref import finalize
 
 import anyio
@@ -22,24 +22,29 @@ gc.callbacks.append(lambda phase, _: setattr(_collecting, "now", phase == "start
 
 
 class Exchange:
-    def __init__(self, recordings: Recordings, session: str, request: httpx2.Request) -> None:
-        """Blocks until the request, whose body has been read, is durable."""
+    def __init__(self, recordings: Recordings, request: httpx2.Request) -> None:
+        self._recordings = recordings
         self._secrets = credentials.Secrets(request)
-        url = self._secrets.hidden_in(credentials.public_url(request.url))
-        headers = credentials.request_headers(request)
-        self._log = recordings[session].log_request(request.method, url, headers, request.content)
         formats = (name for name, wire in WIRES.items() if request.url.path.endswith(wire.path))
         self._response = RecordedResponse(0, ending="closed", format=next(formats, None))
         self._encoding = ""
         self.chunks: list[bytes] = []
-        self._finishing = threading.Lock()
-        self._unfinished = recordings.unfinished
-        self._unfinished.add(self.finish)
+        self._lock = threading.Lock()
+        self._finished = False
+        self._log: Callable[[RecordedResponse, bytes], None] | None = None
+
+    def begin(self, session: str, request: httpx2.Request) -> None:
+        """Blocks until the request, whose body has been read, is durable."""
+        url, headers = self._secrets.public_url(request.url), credentials.request_headers(request)
+        with self._lock:
+            if not self._finished:  # Its caller may have been cancelled before this thread ran.
+                recording = self._recordings[session]
+                self._log = recording.log_request(request.method, url, headers, request.content)
+                self._recordings.unfinished.add(self.finish)
 
     def answered(self, response: httpx2.Response) -> bool:
         """Whether its body is all here already."""
-        headers = credentials.response_headers(response)
-        headers = {name: self._secrets.hidden_in(value) for name, value in headers.items()}
+        headers = self._secrets.response_headers(response)
         self._response = replace(self._response, status=response.status_code, headers=headers)
         if response.is_closed:
             self.chunks.append(response.content)
@@ -61,13 +66,15 @@ class Exchange:
         if getattr(_collecting, "now", False):
             # An abandoned stream is closed by the collector, perhaps while we hold a lock.
             return threading.Thread(target=self.finish, name="abandoned response").start()
-        with self._finishing:
-            if self.finish in self._unfinished:
-                try:
-                    self._log(self._response, self._secrets.hidden(self._decoded()))
-                finally:
-                    self._unfinished.discard(self.finish)
-                    self.chunks = []
+        with self._lock:
+            log, self._log, self._finished = self._log, None, True
+            try:
+                if log:
+                    body = self._secrets.hidden(self._decoded())
+                    log(self._response, body)
+            finally:
+                self._recordings.unfinished.discard(self.finish)
+                self.chunks = []
         return None
 
     async def finish_in_thread(self) -> None:
@@ -78,12 +85,19 @@ class Exchange:
         """As the caller reads it, so that it can be shown, searched for keys, and erased."""
         if not self._encoding:
             return b"".join(self.chunks)
+
+        def arrived() -> Iterator[bytes]:
+            yield from self.chunks
+            if self._response.ending != "complete":
+                raise EOFError  # Or the decoder would blame the server for the missing end.
+
         headers, body = {"content-encoding": self._encoding}, bytearray()
-        with suppress(httpx2.DecodingError):
-            for chunk in httpx2.Response(
-                200, headers=headers, content=iter(self.chunks)
-            ).iter_bytes():
-                body += chunk
+        try:
+            with suppress(EOFError):
+                for chunk in httpx2.Response(200, headers=headers, content=arrived()).iter_bytes():
+                    body += chunk
+        except httpx2.DecodingError as error:
+            self.ended(error)
         return bytes(body)
 
 
@@ -110,23 +124,23 @@ class Tee(httpx2.SyncByteStream):
 
 
 class AsyncTee(httpx2.AsyncByteStream):
-    """It is no generator, since one that is abandoned could not await its own closing."""
-
     def __init__(self, stream: Any, exchange: Exchange) -> None:
         self._stream, self._exchange = stream, exchange
-        self._chunks: AsyncIterator[bytes] = aiter(stream)
         finalize(self, exchange.finish)
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> bytes:
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = aiter(self._stream)
         try:
-            self._exchange.chunks.append(chunk := await anext(self._chunks))
+            async for chunk in chunks:
+                self._exchange.chunks.append(chunk)
+                yield chunk
         except Exception as error:
-            self._exchange.ended(None if isinstance(error, StopAsyncIteration) else error)
+            self._exchange.ended(error)
             raise
-        return chunk
+        finally:
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()
+        self._exchange.ended()
 
     async def aclose(self) -> None:
         try:

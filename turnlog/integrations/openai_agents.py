@@ -45,7 +45,7 @@ class TurnlogSession(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         self._check_open()
-        if texts := [*map(_json, items)]:
+        if texts := [*map(_json, items or ())]:
             plain = not any(map(has_inline_file, texts))
             event = ItemsAdded(tuple([(text,) for text in texts])) if plain else None
             alone = partial(self._recording.add_items, texts)

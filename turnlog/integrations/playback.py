@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from turnlog.attachments.objects import Contents, read
 from turnlog.errors import ErasedError, InvalidArgumentError, ReplayMismatchError
-from turnlog.integrations import credentials
+from turnlog.integrations.credentials import Secrets
 from turnlog.integrations.transports import chosen_session
 from turnlog.projections import recipes
 from turnlog.projections.recipes import DIGEST_PART
@@ -76,7 +76,7 @@ class ReplayTransport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         return (chosen_session.get() if in_store else None) or self._default
 
     def _answer(self, request: httpx2.Request, session: str | None) -> httpx2.Response:
-        target = _target(request.method, credentials.public_url(request.url))
+        target = _target(request.method, Secrets(request).public_url(request.url))
         body = _comparable(request.content, request.headers.get("content-type", ""))
         with self._lock:
             if not (waiting := self._calls(session).get((target, sha256(body).digest()))):

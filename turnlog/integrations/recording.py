@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from turnlog.errors import SessionNotFoundError, TurnlogError, VersionConflictError
+from turnlog.integrations.remote_state import remote_state
 from turnlog.projections import recipes, splitting
 from turnlog.projections.catalog import checked_name
 from turnlog.projections.items import NONE, Items
@@ -63,7 +64,7 @@ class Recording:
     ) -> Callable[[RecordedResponse, bytes], None]:
         """Returns, once it is durable, what logs its response. That fills in `request`."""
         stretches, digest = splitting.stretches(body), sha256(body).digest()
-        remote = splitting.remote_state(body)
+        remote = remote_state(body)
 
         def write(session: _Open) -> tuple[Journal, int, int]:
             planner = Planner(session.pieces.current(), session.aliases, self._segments)

@@ -56,8 +56,9 @@ class RecordingTransport(_Recorder, httpx2.BaseTransport):
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         request.read()
-        exchange = Exchange(self._recordings, self._session(), request)
+        exchange = Exchange(self._recordings, request)
         try:
+            exchange.begin(self._session(), request)
             response = self._transport.handle_request(request)
         except BaseException as error:
             exchange.ended(error)
@@ -89,8 +90,9 @@ class AsyncRecordingTransport(_Recorder, httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         await request.aread()
-        exchange = await in_thread(Exchange, self._recordings, self._session(), request)
+        exchange = Exchange(self._recordings, request)
         try:
+            await in_thread(exchange.begin, self._session(), request)
             response = await self._transport.handle_async_request(request)
         except BaseException as error:
             exchange.ended(error)
