@@ -75,8 +75,9 @@ def said_by_piece(request: Record) -> list[list[Said]]:
         return found
     talk = [said for said in found if said and said[0].role not in _SETTINGS]
     replies = [said[0].role == "assistant" for said in talk]
-    # The message that a cache mark has just left is spelt anew.
-    unmarked = replies[:2] == [False, True] and any('"cache_control"' in text for text in texts)
+    # The message that a cache mark has just left is spelt anew. An erased piece may have had it.
+    marked = any('"cache_control"' in text for text in texts) or bool(request.erased_by)
+    unmarked = marked and replies[:2] == [False, True]
     for index, said in enumerate(talk):
         if not (replies[index] or (unmarked and index == 0)):
             break

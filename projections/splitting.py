@@ -35,6 +35,7 @@ _INLINE = re.compile(
     rb'(?:;base64,|"(?:data|file_data|b64_json|partial_image_b64|result)": ?")'
     rb'([A-Za-z0-9+/_-]{64,}+={0,2})(?=")'
 )
+_INLINE_HINTS = (";base64,", 'data":', '"result":', '"b64_json":', '_b64":')
 _FORM_FILE = re.compile(rb'filename="[^\r]*\r\n(?:[^\r]+\r\n)*\r\n')
 
 
@@ -65,7 +66,7 @@ def segments(stretch: bytes, store: Store) -> list[bytes | Embed]:
 
 def has_inline_file(text: str) -> bool:
     """A quick look, which may say so of text that has none."""
-    return ";base64," in text or 'data":' in text or '"result":' in text or "b64" in text
+    return any(map(text.__contains__, _INLINE_HINTS))
 
 
 def _cuts(body: bytes, value: Raw, at: int, depth: int) -> Iterator[int]:

@@ -18,10 +18,14 @@ from turnlog.sessions.blocks import TextBlock, ToolCall
 KEY = "sk-test-4f9a/Zq7+unguessable"
 SDKS = ["chat", "responses", "anthropic", "gemini"]
 MODES = ["sync", "asyncio", "trio"]
+REFUSE_WRITES = "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT json('bad'); END"
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, and quicker to make than the default.
 
-# On trio, httpcore2 leaves a generator of its own open when a stream is not read to its end.
-UNCLOSED_BY_HTTPCORE = pytest.mark.filterwarnings("ignore:Async generator 'httpcore2")
+# On trio, these leave generators of their own open if a stream is not read to its end, with or
+# without us. One of ours that is left open still fails the test.
+UNCLOSED_BY_OTHERS = pytest.mark.filterwarnings(
+    "ignore:Async generator 'httpcore2", "ignore:Async generator 'anthropic"
+)
 
 
 def transport(mode, store=None, session="s"):

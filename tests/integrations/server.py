@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 
-from tests.formats import FORMATS, Say, refusal
+from tests.formats import FORMATS, refusal
 from tests.provider import Provider
 
 STREAM = {"content-type": "text/event-stream"}
@@ -63,7 +63,11 @@ class Server(Provider):
         else:
             streamed, events = request.get("stream"), wire.stream(reply, request)
         if streamed:
-            return Reply(self.edit([*map(_event, events)]), headers=STREAM)
+            ids = (
+                b'"id": "call.',
+                b'"id": "call.%d.' % len(body),
+            )  # The Agents SDK wants them unique.
+            return Reply(self.edit([_event(e).replace(*ids) for e in events]), headers=STREAM)
         return Reply(self.edit([json.dumps(_whole(reply, events)).encode()]))
 
 

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 
 from tests.integrations.sdks import (
-    UNCLOSED_BY_HTTPCORE,
+    UNCLOSED_BY_OTHERS,
     client_of,
     question,
     responses,
@@ -65,7 +65,7 @@ def test_a_response_that_is_never_read(store, server):
     assert [(r.ending, body) for r, body in responses(store)] == [("closed", b"")]
 
 
-@UNCLOSED_BY_HTTPCORE
+@UNCLOSED_BY_OTHERS
 @EACH_LOOP
 @pytest.mark.parametrize("sdk", ["chat", "responses", "anthropic"])
 @pytest.mark.parametrize("way", ["close", "cancel"])

@@ -9,7 +9,7 @@ from tests.integrations.sdks import (
     KEY,
     MODES,
     SDKS,
-    UNCLOSED_BY_HTTPCORE,
+    UNCLOSED_BY_OTHERS,
     ask,
     requests,
     responses,
@@ -20,7 +20,7 @@ from tests.integrations.server import Reply, error
 from tests.samples import traces
 from turnlog.integrations.http import ReplayTransport
 
-pytestmark = UNCLOSED_BY_HTTPCORE
+pytestmark = UNCLOSED_BY_OTHERS
 
 # google-genai runs on asyncio alone.
 CLIENTS = [(sdk, mode) for sdk in SDKS for mode in MODES if (sdk, mode) != ("gemini", "trio")]

@@ -12,6 +12,7 @@ import pytest
 from tests.formats import Say, use
 from tests.integrations.sdks import (
     MODES,
+    REFUSE_WRITES,
     ask,
     client_of,
     entries,
@@ -51,7 +52,7 @@ def test_a_request_that_cannot_be_logged_is_not_sent(home, store, server, mode, 
     store.session("s")
     through = transport(mode, store, None if fault == "no session" else "s")
     if fault == "refused write":
-        sql(home, "CREATE TRIGGER no BEFORE INSERT ON events BEGIN SELECT * FROM nowhere; END")
+        sql(home, REFUSE_WRITES)
     elif fault == "closed store":
         store.close()
 

@@ -40,7 +40,11 @@ class Kept(Generic[_F]):
 
     def snapshot(self) -> None:
         """It is written whole, so only when a cold start has been slow, or would be."""
-        if self._journal.standing.version - self._saved >= SNAPSHOT_EVERY:
-            self._saved = self._journal.standing.version
-            self._journal.snapshots.save_fold(self.current(), self._journal.position())
-            self._journal.snapshots.save_standing(self._journal.standing, self._journal.position())
+        journal = self._journal
+        if journal.standing.version - self._saved < SNAPSHOT_EVERY:
+            return
+        fold = self.current()  # Only once it is loaded is the last snapshot's version known.
+        if journal.standing.version - self._saved >= SNAPSHOT_EVERY:
+            self._saved = journal.standing.version
+            journal.snapshots.save_fold(fold, journal.position())
+            journal.snapshots.save_standing(journal.standing, journal.position())
