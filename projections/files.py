@@ -7,6 +7,7 @@ from turnlog.sessions.blocks import Attachment
 from turnlog.sessions.control_events import FilesGranted, Submitted
 from turnlog.sessions.events import (
     Compacted,
+    Event,
     FileDerived,
     FilesDecided,
     FileStaged,
@@ -103,3 +104,9 @@ class Files(Struct):
         """Those that tools may open."""
         blocks = [b for place, b in self.blocks.items() if self.barred(place) != "withdrawn"]
         return {file_path(b.attachment_id, b.name): b for b in [*self.granted, *blocks]}
+
+
+def files_of(event: Event) -> list[Attachment]:
+    if isinstance(event, FileStaged):
+        return [event.block]
+    return event.attachments if isinstance(event, WithBlocks) else []

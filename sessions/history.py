@@ -5,7 +5,7 @@ names an event. An event whose payload was erased is read as the stand-in that t
 every fold runs on as before.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -28,7 +28,10 @@ class _Losses(Struct):
 
 
 class History:
-    def __init__(self, log: Streams, name: str, stream: str) -> None:
+    def __init__(
+        self, log: Streams, name: str, stream: str, known: Mapping[str, "History"] = {}
+    ) -> None:
+        """`known` are others by stream. An ancestor among them saves looking further back."""
         self.log = log
         self.name = name
         self.stream = stream
@@ -45,6 +48,9 @@ class History:
                     detail = "the event that it was forked from is missing or changed"
                     raise DamageError("chain", detail, start.version)
                 self.forks.insert(0, parent)
+                if ancestor := known.get(parent.stream):
+                    self.forks[:0] = ancestor.forks
+                    break
                 start = log.first(parent.stream)
 
     def read(self, after: int = 0, upto: int | None = None) -> Iterator[Record]:

@@ -299,7 +299,7 @@ def test_other_sessions_keep_their_snapshots(home, store, session, monkeypatch):
 @pytest.mark.parametrize(
     ("target", "problem"),
     [
-        ({"messages": [2]}, "is a session/settings"),
+        ({"messages": [1]}, "is a session/started"),
         ({"messages": [99]}, "has no event 99"),
         ({"files": ["nothing.txt"]}, "names no file"),
         ({"files": ["a.txt"]}, "names several files"),

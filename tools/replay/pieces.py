@@ -38,6 +38,12 @@ class Pieces:
         self._kept = 0
         self._version = 0
 
+    def branch(self, history: History) -> "Pieces":
+        """For a fork that is made at the last record."""
+        twin = Pieces(history, self._objects)
+        twin._pieces, twin._version = self._pieces.copy(), self._version
+        return twin
+
     def add(self, record: Record) -> None:
         self._version = record.version
         if is_request(record):

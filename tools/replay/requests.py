@@ -1,5 +1,7 @@
 """Rebuild past requests, byte for byte."""
 
+import hashlib
+from collections.abc import Sequence
 from hashlib import sha256
 
 from msgspec import Struct
@@ -8,9 +10,11 @@ from turnlog.attachments.objects import Contents
 from turnlog.errors import DamageError, ErasedError, NewerFormatError, RequestNotFoundError
 from turnlog.projections.recipes import DIGEST_PART, Request
 from turnlog.replay.pieces import MAX_BODY_BYTES, Pieces, is_request
-from turnlog.sessions.events import RequestSent
+from turnlog.sessions.events import RequestSent, Run
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
+
+_Mark = tuple[Run, int, "hashlib._Hash"]
 
 
 class Rebuilt(Struct, frozen=True):
@@ -41,7 +45,7 @@ def rebuild(history: History, objects: Contents, *numbers: int) -> tuple[list[Re
     )
 
 
-def check_length(event: RequestSent) -> None:
+def _check_length(event: RequestSent) -> None:
     if event.length > MAX_BODY_BYTES:
         raise DamageError("recipe", f"it states a length of over {MAX_BODY_BYTES >> 30} GiB")
 
@@ -60,7 +64,7 @@ def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
     if not isinstance(event := record.event, RequestSent):
         record.part(0)
         raise NewerFormatError(f"request {number} is from a later release. Upgrade turnlog.")
-    check_length(event)
+    _check_length(event)
     parts, room = list[bytes](), event.length
     for run in event.recipe:
         parts += (more := list(pieces.expand(run, room)))
@@ -68,3 +72,30 @@ def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
     body = b"".join(parts)
     check_body(record, event, len(body), sha256(body).digest())
     return Rebuilt(Request.of(number, event, body), event, record.version)
+
+
+class RecipeHasher:
+    """Hashes each body from where it leaves the last, by keeping the state after each run."""
+
+    def __init__(self, pieces: Pieces, marks: Sequence[_Mark] = ()) -> None:
+        self._pieces = pieces
+        self.marks = list(marks)
+
+    def measure(self, sent: RequestSent) -> tuple[int, bytes]:
+        """The length and the SHA-256 of the body."""
+        _check_length(sent)
+        old, self.marks = self.marks, []
+        length, state = 0, sha256()
+        for index, run in enumerate(sent.recipe):
+            done = 0
+            if index < len(old) and old[index][0][0] == run[0] and old[index][0][1] <= run[1]:
+                (_, done), length, state = old[index]
+            if done < run[1]:
+                old, state = [], state.copy()
+                for data in self._pieces.expand(
+                    (run[0] + done, run[1] - done), sent.length - length
+                ):
+                    state.update(data)
+                    length += len(data)
+            self.marks.append((run, length, state))
+        return length, state.digest()

@@ -1,23 +1,25 @@
 """Check one session's history against itself and its objects, with no index and no snapshot."""
 
-import hashlib
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from typing import Self
 
+import msgspec
 from msgspec import Struct
 
 from turnlog.attachments.names import safe_name
 from turnlog.attachments.objects import Contents
 from turnlog.errors import DamageError, NewerFormatError, SessionNotFoundError
-from turnlog.projections.prompt import empty_prompt
+from turnlog.projections import branching
+from turnlog.projections.files import files_of
+from turnlog.projections.prompt import Prompt, empty_prompt
 from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART
 from turnlog.projections.summaries import summary_request
-from turnlog.projections.tracing import files_of
 from turnlog.projections.transcript import time_of
 from turnlog.replay.phrases import count
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.report import Report
-from turnlog.replay.requests import check_body, check_length
+from turnlog.replay.requests import RecipeHasher, check_body
 from turnlog.replay.untrusted import as_damage
 from turnlog.sessions import rules
 from turnlog.sessions.audit_events import Erased
@@ -57,15 +59,17 @@ def audit_sessions(
 
     `tick` is told of each further number of events that are done.
     """
-    findings = Findings(Report())
+    findings, histories = Findings(Report()), dict[str, History]()
+    checks = {job.stream: job.checks for job in jobs}
     for job in jobs:
         with findings.report.catching(job.name):
-            history = History(log, job.name, job.stream)
-            inherited = max((f.version for f in history.forks if f.stream in audited), default=0)
-            try:
-                _SessionAudit(findings, history, objects, job.checks, inherited).run(tick)
-            except SessionNotFoundError as error:
-                raise DamageError("payload", "the catalog does not log its erasure") from error
+            histories[job.stream] = History(log, job.name, job.stream, histories)
+
+    def begin(history: History) -> _SessionAudit:
+        inherited = max((f.version for f in history.forks if f.stream in audited), default=0)
+        return _SessionAudit(findings, history, objects, checks[history.stream], inherited, tick)
+
+    branching.walk(histories.values(), begin)
     return findings
 
 
@@ -79,6 +83,7 @@ class _SessionAudit:
         objects: Contents,
         checks: tuple[str, ...],
         inherited: int,
+        tick: Callable[[int], None],
     ) -> None:
         self._report, self._sound = findings.report, findings.objects
         self._history = history
@@ -87,33 +92,43 @@ class _SessionAudit:
         self._standing = rules.Standing()
         self._prompt = empty_prompt()
         self._pieces = Pieces(history, objects)
-        self._hasher = _RecipeHasher(self._pieces)
+        self._hasher = RecipeHasher(self._pieces)
         self._other_renderers = self._blind = 0
         self._compaction: Record | None = None
         self._bad_objects: set[str] = set()
-        every: dict[str, Callable[[Record], int]] = {
-            "payload": self._payload,
-            "rules": self._rules,
-            "object": self._objects,
-            "recipe": self._recipe,
-            "projection": self._projection,
-        }
-        self._checks = {check: run for check, run in every.items() if check in checks}
-        self._counts_events = "chain" in checks
+        self._checks = [check for check in _ORDER if check in checks]
+        self._wanted, self._tick = checks, tick
         self._passed = dict.fromkeys(checks, 0)
+        self._shareable = True
+        """Each fork accounts for an erasure by an event of its own, so must see that for itself."""
 
-    def run(self, tick: Callable[[int], None]) -> None:
+    def branch(self, history: History) -> Self | None:
+        if not self._shareable or self._bad_objects:
+            return None
+        twin = branching.copied(self)
+        twin._history, twin._inherited = history, history.start.version - 1
+        twin._passed, twin._other_renderers = dict.fromkeys(self._wanted, 0), 0
+        twin._prompt = msgspec.msgpack.decode(msgspec.msgpack.encode(self._prompt), type=Prompt)
+        twin._pieces = self._pieces.branch(history)
+        twin._hasher = RecipeHasher(twin._pieces, self._hasher.marks)
+        return twin
+
+    def walk(self, after: int) -> Iterator[int]:
         report, name, events = self._report, self._history.name, 0
         try:
-            for record in self._history.read():
+            for record in self._history.read(after):
                 self._check(record, own := record.version > self._inherited)
-                events += own and self._counts_events
+                events += own and "chain" in self._wanted
                 if own and events % TICK == TICK - 1:
-                    tick(TICK)
-            tick(events % TICK)
-        finally:
-            for check, passed in (self._passed | {"chain": events}).items():
-                report.count(check, passed)
+                    self._tick(TICK)
+                yield record.version
+        except DamageError as error:
+            report.fail(error, name)
+        except SessionNotFoundError:
+            report.fail(DamageError("payload", "the catalog does not log its erasure"), name)
+        self._tick(events % TICK)
+        for check, passed in (self._passed | {"chain": events}).items():
+            report.count(check, passed)
         for number, why in (
             (self._other_renderers, "were made by a renderer that this release does not have"),
             (self._blind, "came between an event and its erasure"),
@@ -122,12 +137,13 @@ class _SessionAudit:
                 report.skipped.append(f"session {name!r}, projection: {number} requests {why}")
 
     def _check(self, record: Record, own: bool) -> None:
-        for check, run in tuple(self._checks.items()):
+        self._shareable &= not record.erased_by
+        for check in self._checks:
             try:
-                self._passed[check] += run(record) * own
+                self._passed[check] += _ORDER[check](self, record) * own
             except NewerFormatError as error:
                 self._report.skipped.append(f"session {self._history.name!r}, {check}: {error}")
-                del self._checks[check]
+                self._drop(check)
             except Exception as error:
                 self._report.fail(as_damage(error, check, "it"), self._history.name, record.version)
                 self._stop(record, *(self._checks if check == "payload" else [check]))
@@ -138,8 +154,10 @@ class _SessionAudit:
         self._report.skipped.append(
             f"session {self._history.name!r}, {', '.join(checks)}: after event {record.version}"
         )
-        for check in checks:
-            del self._checks[check]
+        self._drop(*checks)
+
+    def _drop(self, *checks: str) -> None:
+        self._checks, self._shareable = [c for c in self._checks if c not in checks], False
 
     def _payload(self, record: Record) -> int:
         if None in record.parts and not record.erased_by:
@@ -225,32 +243,14 @@ class _SessionAudit:
         return None
 
 
+_ORDER: dict[str, Callable[[_SessionAudit, Record], int]] = {
+    "payload": _SessionAudit._payload,
+    "rules": _SessionAudit._rules,
+    "object": _SessionAudit._objects,
+    "recipe": _SessionAudit._recipe,
+    "projection": _SessionAudit._projection,
+}
+
+
 def signed_off(record: Record, by: str, reason: str) -> str:
     return f"by {by} on {time_of(record):%Y-%m-%d %H:%M} UTC ({reason or 'no reason given'})"
-
-
-class _RecipeHasher:
-    """Hashes each body from where it leaves the last, by keeping the state after each run."""
-
-    def __init__(self, pieces: Pieces) -> None:
-        self._pieces = pieces
-        self._marks: list[tuple[Run, int, hashlib._Hash]] = []
-
-    def measure(self, sent: RequestSent) -> tuple[int, bytes]:
-        """The length and the SHA-256 of the body."""
-        check_length(sent)
-        old, self._marks = self._marks, []
-        length, state = 0, hashlib.sha256()
-        for index, run in enumerate(sent.recipe):
-            done = 0
-            if index < len(old) and old[index][0][0] == run[0] and old[index][0][1] <= run[1]:
-                (_, done), length, state = old[index]
-            if done < run[1]:
-                old, state = [], state.copy()
-                for data in self._pieces.expand(
-                    (run[0] + done, run[1] - done), sent.length - length
-                ):
-                    state.update(data)
-                    length += len(data)
-            self._marks.append((run, length, state))
-        return length, state.digest()

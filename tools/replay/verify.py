@@ -150,5 +150,5 @@ def _auditing(
         return [audit_sessions(log, objects, jobs, audited, tick)]
 
     if total >= workers.MIN_EVENTS and workers.cores() > 1:
-        return workers.working(place, jobs, lengths, tick, alone)
+        return workers.working(place, log, jobs, lengths, tick, alone)
     return nullcontext(alone)

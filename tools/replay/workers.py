@@ -5,14 +5,15 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
 
-from turnlog.errors import StorageError
+from turnlog.errors import DamageError, StorageError
 from turnlog.place import Place
 from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
+from turnlog.sessions.log import Log
 
 MIN_EVENTS = 30_000
 """With fewer, starting the workers takes longer than it saves."""
@@ -33,6 +34,7 @@ def cores() -> int:
 @contextmanager
 def working(
     place: Place,
+    log: Log,
     jobs: list[Job],
     lengths: dict[str, int],
     tick: Callable[[int], None],
@@ -45,7 +47,7 @@ def working(
     """
     command = [sys.executable, "-P", "-m", __name__]
     with ThreadPoolExecutor(cores()) as threads, ExitStack() as stack:
-        futures, shares = [], _shares(place, jobs, lengths)
+        futures, shares = [], _shares(place, _families(log, jobs), lengths)
         halved = {job.name for share in shares for job in share.jobs if job.checks == BYTES}
         for share in shares:
             worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -61,18 +63,31 @@ def working(
         yield findings
 
 
-def _shares(place: Place, jobs: list[Job], lengths: dict[str, int]) -> list[_Share]:
-    """A session that is more than one worker's share is checked in two halves."""
-    audited = [job.stream for job in jobs]
+def _shares(place: Place, families: list[list[Job]], lengths: dict[str, int]) -> list[_Share]:
+    """A family that is more than one worker's share is checked in two halves."""
+    audited = [job.stream for family in families for job in family]
     shares = [_Share(place, audited) for _ in range(cores())]
-    fair = sum(lengths.get(stream, 0) for stream in audited) / len(shares)
-    for job in sorted(jobs, key=lambda job: -lengths.get(job.stream, 0)):
-        length = lengths.get(job.stream, 0)
-        for checks in (FOLDS, BYTES) if length > 1.5 * fair else (job.checks,):
+    sized = [(sum(lengths.get(job.stream, 0) for job in family), family) for family in families]
+    fair = sum(length for length, _ in sized) / len(shares)
+    for length, family in sorted(sized, key=lambda pair: -pair[0]):
+        for checks in (FOLDS, BYTES) if length > 1.5 * fair else ((*FOLDS, *BYTES),):
             share = min(shares, key=lambda share: share.events)
-            share.jobs.append(Job(job.name, job.stream, checks))
+            share.jobs += [Job(job.name, job.stream, checks) for job in family]
             share.events += length
     return [share for share in shares if share.jobs]
+
+
+def _families(log: Log, jobs: list[Job]) -> list[list[Job]]:
+    """Forks stay with their parents, whose events they share."""
+    families: dict[str, list[Job]] = {}
+    roots: dict[str, str] = {}
+    for job in jobs:
+        parent = None
+        with suppress(DamageError):  # Its worker will say so.
+            parent = log.first(job.stream).header.parent
+        root = roots[job.stream] = roots.get(parent.stream, job.stream) if parent else job.stream
+        families.setdefault(root, []).append(job)
+    return list(families.values())
 
 
 def _hear(

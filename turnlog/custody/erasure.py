@@ -8,9 +8,9 @@ import msgspec
 from turnlog.custody.planning import Erasure, Plan, Wanted
 from turnlog.custody.scrubbing import Leftovers, finish
 from turnlog.progress import Progress
+from turnlog.projections.erasure.losses import Trace
 from turnlog.projections.lineage import Lineage
 from turnlog.projections.references import references
-from turnlog.projections.tracing import Trace
 from turnlog.session.home import Home
 from turnlog.sessions import records
 from turnlog.sessions.audit_events import Erased, ErasureStarted, Expired, Loss

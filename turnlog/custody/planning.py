@@ -2,17 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 
 from turnlog.custody.holds import held_streams
-from turnlog.errors import HeldError, InvalidArgumentError
-from turnlog.projections import custody, tracing
+from turnlog.errors import DamageError, HeldError, InvalidArgumentError
+from turnlog.projections import custody
+from turnlog.projections.erasure import targets
+from turnlog.projections.erasure.losses import Doomed, Trace, by_stream
+from turnlog.projections.erasure.tracing import trace
+from turnlog.projections.files import files_of
 from turnlog.projections.lineage import Lineage
 from turnlog.projections.references import Reference, references
-from turnlog.projections.tracing import Doomed, Trace
 from turnlog.session.home import Home
+from turnlog.sessions.blocks import object_ids
+from turnlog.sessions.events import FileDerived
 from turnlog.sessions.history import History
 
 Why = Literal["asked", "fork", "subagent", "shares"]
@@ -70,7 +76,7 @@ class Plan:
         self.traces: dict[str, Trace] = {}
         self._doomed = Doomed(set(wanted.events), set(wanted.objects))
         self._trace(set(wanted.streams))
-        self.parts = tracing.by_stream(self.traces.values())
+        self.parts = by_stream(self.traces.values())
         self._refuse_if_held()
         self._references = references(home.log, home.index, skip_damage=True)
         self.objects = {o for found in self.traces.values() for o in found.objects}
@@ -97,17 +103,23 @@ class Plan:
         return whole
 
     def _trace(self, streams: set[str]) -> None:
-        extent = None
-        while extent != (extent := (self._doomed.extent, len(streams))):
-            for stream in streams - self.whole - self._gone:
-                if name := self.lineage.name(stream):
-                    history = History(self._home.log, name, stream)
-                    self.traces[stream] = tracing.trace(history.read(), self._doomed)
-            self.traces = {stream: found for stream, found in self.traces.items() if found.parts}
-            for owner, versions in tracing.by_stream(self.traces.values()).items():
-                streams |= {owner, *self.lineage.heirs(owner, min(versions))}
-            if self._doomed.objects:  # A subagent may have been given them.
-                streams |= self.lineage.with_children(self.traces)
+        lineage, doomed, extent = self.lineage, self._doomed, None
+        histories: dict[str, History] = {}
+        for owner, version in doomed.events:
+            streams |= {owner, *lineage.heirs(owner, version)}
+        while extent != (extent := (doomed.extent, len(streams))):
+            new = streams - self.whole - self._gone - histories.keys()
+            for stream in sorted(new, key=lambda stream: lineage.claims.get(stream, 0)):
+                if name := lineage.name(stream):
+                    histories[stream] = History(self._home.log, name, stream, histories)
+            ordered = sorted(histories.values(), key=lambda history: len(history.forks))
+            self.traces = trace(ordered, doomed)
+            for owner, versions in by_stream(self.traces.values()).items():
+                streams |= {owner, *lineage.heirs(owner, min(versions))}
+            if doomed.objects or doomed.relayed:  # A subagent may have been given them.
+                streams |= lineage.with_children(self.traces)
+            if doomed.relayed:
+                streams |= {lineage.child_of[s] for s in self.traces if s in lineage.child_of}
 
     def _refuse_if_held(self) -> None:
         held = held_streams(self._home, self.lineage)
@@ -134,9 +146,22 @@ class Plan:
             return use.stream in self.whole or use.version in self.parts.get(use.stream, ())
 
         others = {use.stream for use in uses if not goes(use)}
-        names = sorted({use.name for use in uses if use.name and goes(use)})
+        gone = [use for use in uses if goes(use)]
+        names = sorted({use.name for use in gone if use.name}) or self._label(object_id, gone)
         kept_for = sorted(self.lineage.name(s) or "an imported ancestor" for s in others)
         return ObjectLoss(object_id, self._home.objects.size(object_id) or 0, names, kept_for)
+
+    def _label(self, object_id: str, uses: list[Reference]) -> list[str]:
+        """For an image, a derived text or an inline file, whose name the index lacks."""
+        for use in uses[:3]:
+            with suppress(DamageError):
+                record = self._home.log.record(use.stream, use.version)
+                for block in files_of(record.event):
+                    if object_id in object_ids(block):
+                        return [block.name + " (as it came)" * (object_id != block.attachment_id)]
+                if isinstance(record.event, FileDerived) and object_id == record.event.text_id:
+                    return ["(a file's text)"]
+        return []
 
     def _kept(self, streams: list[str]) -> Iterable[str]:
         for stream in streams:
@@ -161,13 +186,12 @@ def parts_of(history: History, messages: Collection[int], files: Collection[str]
     events, ids = [], {wanted: set[str]() for wanted in files}
     for record in history.read():
         if record.version in messages:
-            if not tracing.is_erasable(record):
+            if not targets.is_erasable(record):
                 raise InvalidArgumentError(
-                    f"event {record.version} is a {record.type}, and no message or summary. "
-                    "Erase the whole session to be rid of it."
+                    f"event {record.version} is a {record.type}, which holds no one's words"
                 )
             events.append((record.stream, record.version))
-        for object_id, names in tracing.files_in(record):
+        for object_id, names in targets.files_in(record):
             for wanted in ids.keys() & names:
                 ids[wanted].add(object_id)
     for version in sorted(set(messages) - {version for _, version in events}):

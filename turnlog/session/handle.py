@@ -71,7 +71,6 @@ class Session:
         self.context = Context(self.journal)
         self._objects = home.objects
         self._history = history
-        self._settings: Record | None = None
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r} at version {self.version}>"
@@ -96,12 +95,7 @@ class Session:
 
     @property
     def settings(self) -> Settings | None:
-        if (version := self.journal.standing.settings) is None:
-            return None
-        if (record := self._settings) is None or record.version != version:
-            record = self._settings = self._history.record(version)
-        assert isinstance(record.event, Settings)
-        return record.event
+        return self.journal.settings()
 
     def refresh(self) -> None:
         """Catch up with what other writers have appended."""
@@ -259,6 +253,8 @@ class Session:
 
     def _request(self, *, log: bool) -> Request:
         journal = self.journal
+        if not log and self._history.losses(self.version):  # Logging would find it by itself.
+            journal.pass_erasure()
         while True:
             rules.check_sendable(journal.standing)
             self.decide_files()

@@ -18,7 +18,7 @@ from turnlog.session.stored_files import check_attachments
 from turnlog.sessions import payloads, rules
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import ToolCall
-from turnlog.sessions.events import AssistantMessage, Event
+from turnlog.sessions.events import AssistantMessage, Event, Settings
 from turnlog.sessions.history import History
 from turnlog.sessions.log import now
 from turnlog.sessions.records import Header, Position, Record, seal
@@ -55,6 +55,7 @@ class Journal:
         self._head: Position | Record = head or history.start
         self._bodies: Bodies | None = None  # Loaded when first wanted.
         self._unrendered: list[Record] = []
+        self._settings: Record | None = None
         self.refresh()
 
     def refresh(self) -> None:
@@ -127,6 +128,14 @@ class Journal:
         assert isinstance(reply, AssistantMessage)
         return [(call, reply.calls[call.link[1]]) for call in calls]
 
+    def settings(self) -> Settings | None:
+        if (version := self.standing.settings) is None:
+            return None
+        if (record := self._settings) is None or record.version != version:
+            record = self._settings = self.history.record(version)
+        assert isinstance(record.event, Settings)
+        return record.event
+
     def control(self) -> Control:
         with self.lock:
             return self.bodies().prompt.control
@@ -156,10 +165,7 @@ class Journal:
             for record in records:
                 bodies.prompt.apply(record, self.history.read)
         if bodies.prompt.view.blind_until > version:  # Some of it has been erased since.
-            if not self.pass_asides():
-                raise VersionConflictError(
-                    f"part of session {self.history.name!r} was erased. Refresh it and try again."
-                )
+            self.pass_erasure()
             return self.bodies()
         rendered_anew = len(bodies.prompt.history.chunks) > _LOOSE_CHUNKS
         if rendered_anew or before // SNAPSHOT_EVERY != version // SNAPSHOT_EVERY:
@@ -226,6 +232,14 @@ class Journal:
             self._advance(rules.follow(self.standing, record), [record])
         return self.standing.version > before
 
+    def pass_erasure(self) -> None:
+        with self.lock:
+            self.pass_asides()
+            if self.history.losses(self.standing.version):
+                raise VersionConflictError(
+                    f"part of session {self.history.name!r} was erased. Refresh it and try again."
+                )
+
     def _keyed(self, key: str) -> bytes:
         secret = self.history.start.salts[0]
         return hmac.digest(secret, key.encode(errors="surrogatepass"), "sha256")[:16]
@@ -246,7 +260,7 @@ class Journal:
     def _advance(self, standing: rules.Standing, records: list[Record]) -> None:
         self.standing, self._head = standing, records[-1]
         if isinstance(records[-1].event, Erased):  # What was folded holds what has gone.
-            self._bodies, self._unrendered = None, []
+            self._bodies, self._unrendered, self._settings = None, [], None
         elif self._bodies is not None:
             self._unrendered += records
         if tap := self.tap:

@@ -23,6 +23,8 @@ const ERASABLE = [
   "inbox/added",
   "command/ran",
   "context/compacted",
+  "context/withdrawn",
+  "request/failed",
 ];
 
 /** Everything about one event. @param {Session} session @param {Entry} entry @param {() => void} close */

@@ -22,6 +22,7 @@ from turnlog.sessions.events import (
     FilesDecided,
     Message,
     Opaque,
+    Settings,
     WithBlocks,
     Withdrawn,
 )
@@ -33,8 +34,9 @@ WORDS = "[erased]"
 
 NO_SUMMARY = Compacted("its summary was erased", 1, "(A summary was erased. All else follows.)")
 
-_PROSE = ("message", "reason", "line", "answer", "objective", "focus")
+_PROSE = ("message", "reason", "line", "answer", "objective", "focus", "summary", "system")
 """The fields, beside blocks, that may quote anything."""
+_DIGEST = re.compile(rb"[0-9a-f]{64}")
 
 
 class Mentions:
@@ -44,23 +46,31 @@ class Mentions:
         digests = [object_id.removeprefix("sha256:") for object_id in objects]
         # Arguments are JSON inside JSON, where a name may be escaped.
         spellings = {form for name in names for form in (name, json.dumps(name)[1:-1])}
-        self._digests = [digest.encode() for digest in digests]
-        self._needles = [*self._digests, *(to_json(name)[1:-1] for name in spellings)]
-        words = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
+        self._digests = {digest.encode() for digest in digests}
+        self._names = [to_json(name)[1:-1] for name in spellings]
+        # With no extension a name may be an ordinary word, so it must be in a path or in quotes.
+        bare = {name for name in spellings if "." not in name}
         self._pattern = re.compile(
-            rf"(?:[0-9a-f]{{2}}/)?(?:{'|'.join(digests) or '(?!)'})"
-            rf"|(?:(?<![\w.-])|(?<=\\[nt]))(?:{words})(?![\w-])",
+            rf"(?:[0-9a-f]{{2}}/)?{_any_of(digests)}"
+            rf"|(?:(?<![\w.-])|(?<=\\[nt])){_any_of(spellings - bare)}(?![\w-])"
+            rf"""|(?<=["'/]){_any_of(bare)}(?![\w-])""",
             re.ASCII,
         )
 
     def maybe_in(self, payload: bytes) -> bool:
-        return any(needle in payload for needle in self._needles)
+        return any(name in payload for name in self._names) or self.digest_in(payload)
 
     def digest_in(self, payload: bytes) -> bool:
-        return any(digest in payload for digest in self._digests)
+        return bool(self._digests) and not self._digests.isdisjoint(_DIGEST.findall(payload))
 
     def blotted(self, text: str) -> str:
         return self._pattern.sub(WORDS, text)
+
+
+def prose_of(event: Event) -> dict[str, str]:
+    """Less what is empty, or has been erased before."""
+    fields = {name: getattr(event, name, "") for name in _PROSE}
+    return {name: text for name, text in fields.items() if text not in ("", WORDS)}
 
 
 def blank(event: Event) -> Event:
@@ -71,20 +81,24 @@ def blank(event: Event) -> Event:
             return AssistantMessage((MESSAGE, *calls), event.finish, event.usage)
         case Message():
             return replace(event, blocks=(MESSAGE,), sources=())
+        case WithBlocks() | Opaque():
+            return Opaque()
         case Goal():
             return Goal(WORDS, "cleared")
-        case Withdrawn():
-            return replace(event, reason=WORDS, sources=())
-    if (event.aside and not hasattr(event, "call_id")) or type(event) is Opaque:
-        return Opaque()
-    return replace(event, sources=(), **{name: WORDS for name in _PROSE if hasattr(event, name)})
+        case Settings():
+            return replace(event, system="", reason="")
+    prose = prose_of(event)  # One that has none, such as a change of mode, must keep its effect.
+    return replace(event, sources=(), **dict.fromkeys(prose, WORDS)) if prose else event
 
 
 def without(event: Event, objects: Container[str], mentions: Mentions) -> Event:
     """With all that it has but these objects, and any mention of them."""
-    changes: dict[str, object] = {
-        name: mentions.blotted(getattr(event, name)) for name in _PROSE if hasattr(event, name)
-    }
+    prose = (
+        {} if isinstance(event, Settings) else prose_of(event)
+    )  # The next turn would restore it.
+    if type(event) is Opaque:
+        return event
+    changes: dict[str, object] = {name: mentions.blotted(text) for name, text in prose.items()}
     match event:
         case FilesGranted():
             changes["blocks"] = tuple(b for b in event.blocks if not _goes(b, objects))
@@ -107,6 +121,10 @@ def decided_without(event: FilesDecided, objects: Container[str], gone: Containe
     ]
     sources = {r.place[0] for r in readings} | {r.text.text_id for r in readings if r.text}
     return FilesDecided(tuple(readings), sources=tuple(s for s in event.sources if s in sources))
+
+
+def _any_of(texts: Collection[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted(texts, key=len, reverse=True))) or '(?!)'})"
 
 
 def _goes(block: Attachment, objects: Container[str]) -> bool:

@@ -11,7 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnlog.projections import recorded, stand_ins
+from turnlog.projections import recorded
+from turnlog.projections.erasure import stand_ins
 from turnlog.projections.items import NONE
 from turnlog.projections.recorded import Said
 from turnlog.sessions.blocks import Embed, TextBlock, ToolCall

@@ -1,0 +1,1 @@
+"""What an erasure takes from a history, and what it leaves."""
