@@ -65,7 +65,8 @@ def collect(
         erased = erase(home, wanted, who(None), reason, progress, dry_run=dry_run, expiry=True)
         sessions = [session.name for session in erased.sessions if session.whole]
         sizes = [lost.bytes for lost in erased.objects if not lost.kept_for]
-    scratch = [*home.objects.sweep(dry_run=dry_run), *Resumables(home.path).expire(dry_run=dry_run)]
+    uploads = Resumables(home.path, home.objects)
+    scratch = [*home.objects.sweep(dry_run=dry_run), *uploads.expire(dry_run=dry_run)]
     with home.objects.pins.pinned() if dry_run else home.objects.pins.exclusive():
         unused = _unused(home)
         old = [

@@ -145,8 +145,9 @@ def _remove_files(home: Home, leftovers: Leftovers, progress: Progress) -> None:
     for object_id in used:
         home.objects.unlink(object_id)
     remove_objects(home, objects - used, progress)
-    uploads = Resumables(home.path)
+    uploads = Resumables(home.path, home.objects)
     for upload in uploads.listed():
         theirs = upload.session in leftovers.changed and upload.done
         if upload.session in leftovers.erased or (theirs and theirs.attachment_id in objects):
             uploads.remove(upload.id)
+    uploads.expire()  # A crash may have come between a record and its bytes.

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 from trio.to_thread import run_sync as in_thread
 
-from turnlog.attachments.ingest import Handover, Source
+from turnlog.attachments.ingest import Source
 from turnlog.disk import check_room
 from turnlog.errors import (
     BodyTooLargeError,
@@ -61,7 +61,7 @@ async def begin_upload(call: Call, id: str) -> Response:
     def begin(session: Session, _: Iterator[bytes]) -> Resumable:
         keep_erasure_out(session)
         upload = call.host.resumables.create(session.name, _file_name(metadata), length, metadata)
-        return upload if length else _finish(call, session, upload)
+        return upload if length else _finish_now(call, session, upload)
 
     upload = await receiving(call, id, begin)
     location = f"/api/sessions/{quote(id, safe='')}/tus/{upload.id}"
@@ -90,13 +90,11 @@ async def continue_upload(call: Call, id: str, upload: str) -> Response:
             if any(chunks):
                 raise BodyTooLargeError("the upload is complete, and takes no more bytes")
             return _progress(call, found)
-        with resumables.held(found) as file:
-            if offset != (actual := resumables.offset(found)):
-                raise UploadConflictError(f"the upload is at byte {actual}, not {offset}")
-            resumables.append(found, file, chunks)
-            return _progress(
-                call, _finish(call, session, found) if file.tell() == found.length else found
-            )
+        with resumables.held(found):
+            resumables.append(found, offset, chunks)
+            if resumables.offset(found) == found.length:
+                found = _finish(call, session, found)
+        return _progress(call, found)
 
     return Response(None, 204, await receiving(call, id, write, upload))
 
@@ -108,8 +106,7 @@ async def upload_receipt(call: Call, id: str, upload: str) -> Uploaded:
     def receipt(session: Session, _: Iterator[bytes]) -> Uploaded:
         found = call.host.resumables.find(id, upload)
         if not found.done and call.host.resumables.offset(found) == found.length:
-            with call.host.resumables.held(found):  # The host stopped just after the last byte.
-                found = _finish(call, session, found)
+            found = _finish_now(call, session, found)  # A host stopped just after the last byte.
         if not found.done:
             raise UploadConflictError("the upload is not complete")
         return found.done
@@ -134,13 +131,25 @@ def _stage(
     return Uploaded(receipt.id, block.attachment_id, block.name, block.bytes, block)
 
 
+def _finish_now(call: Call, session: Session, upload: Resumable) -> Resumable:
+    with call.host.resumables.held(upload):
+        return _finish(call, session, upload)
+
+
 def _finish(call: Call, session: Session, upload: Resumable) -> Resumable:
+    """Hold the upload. Another host may be finishing it too, and then either receipt is good."""
     resumables = call.host.resumables
     keep_erasure_out(session)
+    if (upload := resumables.find(upload.session, upload.id)).done:
+        return upload
     try:
-        done = replace(upload, done=_stage(session, Handover(resumables.data(upload)), upload.name))
+        done = replace(upload, done=_stage(session, resumables.whole(upload), upload.name))
     except ImageError:
         resumables.remove(upload.id)
+        raise
+    except UploadConflictError:
+        if (upload := resumables.find(upload.session, upload.id)).done:
+            return upload
         raise
     resumables.save(done)
     return done

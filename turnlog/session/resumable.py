@@ -1,24 +1,28 @@
-"""Uploads that are under way. Each is two files, so it outlasts the host."""
+"""Uploads that are under way. They outlast the host, and with a bucket any host can go on."""
 
-import fcntl
-import os
 import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
 
 import msgspec
 from msgspec import Struct
 
 from turnlog import disk
+from turnlog.attachments.bucket import Blob
+from turnlog.attachments.bucket_objects import BucketObjects
+from turnlog.attachments.ingest import Source
+from turnlog.attachments.objects import Objects
 from turnlog.errors import BodyTooLargeError, NotFoundError, UploadConflictError
+from turnlog.session.spools import FOLDER, BucketSpool, FolderSpool, Spool
 from turnlog.sessions.blocks import Attachment
 
 LIFETIME_SECONDS = 24 * 3600
 """From the last byte received."""
+
+_ID = re.compile("[0-9a-f]{32}")
 
 
 class Uploaded(Struct, frozen=True):
@@ -39,93 +43,100 @@ class Resumable(Struct, frozen=True):
 
 
 class Resumables:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, objects: Objects | None = None) -> None:
         self._home = home
-        self._folder = home / "uploads"
+        self._spool: Spool = (
+            BucketSpool(objects) if isinstance(objects, BucketObjects) else FolderSpool(home)
+        )
 
     def create(self, session: str, name: str, length: int, metadata: str) -> Resumable:
         disk.check_room(self._home, length)
         upload = Resumable(secrets.token_hex(16), session, name, length, metadata)
-        with disk.writing(self._folder):
-            disk.make_folder(self._folder)
-            self.data(upload).touch(0o600)
         self.save(upload)
         return upload
 
     def find(self, session: str, upload_id: str) -> Resumable:
-        if re.fullmatch("[0-9a-f]{32}", upload_id):
-            with suppress(FileNotFoundError):
-                upload = msgspec.json.decode(
-                    (self._folder / upload_id).read_bytes(), type=Resumable
-                )
-                if upload.session == session and self.expires(upload) > time.time():
-                    return upload
+        upload = self._read(upload_id) if _ID.fullmatch(upload_id) else None
+        if upload and upload.session == session and self.expires(upload) > time.time():
+            return upload
         raise NotFoundError("there is no such upload in this session, or it has expired")
 
-    def data(self, upload: Resumable) -> Path:
-        return self._folder / f"{upload.id}.data"
-
     def offset(self, upload: Resumable) -> int:
-        return upload.length if upload.done else self.data(upload).stat().st_size
+        if upload.done:
+            return upload.length
+        size = self._spool.size(upload.id)
+        latest = self._read(upload.id)  # If it has ended since, its bytes may have been going.
+        return upload.length if latest and latest.done else size
 
     def expires(self, upload: Resumable) -> float:
-        latest = self._folder / upload.id if upload.done else self.data(upload)
-        return latest.stat().st_mtime + LIFETIME_SECONDS
+        return _expiry(self._spool.listed(upload.id))
 
     @contextmanager
-    def held(self, upload: Resumable) -> Iterator[BinaryIO]:
-        """Its data, open to append, for one request at a time."""
-        try:
-            # A complete one may be an object already, and so read-only.
-            mode = "rb" if self.offset(upload) == upload.length else "r+b"
-            file = self.data(upload).open(mode)
-        except FileNotFoundError:
-            raise UploadConflictError("this upload has just ended") from None
-        with disk.writing(self._folder), file:
+    def held(self, upload: Resumable) -> Iterator[None]:
+        """Wrap `append` and `whole` in this."""
+        with self._spool.held(upload.id):
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UploadConflictError("another request is writing to this upload") from None
-            file.seek(0, os.SEEK_END)
-            yield cast(BinaryIO, file)
+                yield
+            finally:
+                # If it was finished, given up or erased meanwhile, what we added would be left.
+                if (latest := self._read(upload.id)) is None or latest.done:
+                    self._remove_bytes(upload.id)
 
-    def append(self, upload: Resumable, file: BinaryIO, chunks: Iterable[bytes]) -> None:
+    def append(self, upload: Resumable, offset: int, chunks: Iterable[bytes]) -> None:
         """Whatever arrives is kept, even if the connection then breaks."""
-        try:
-            for chunk in chunks:
-                if file.tell() + len(chunk) > upload.length:
+
+        def bounded() -> Iterator[bytes]:
+            end = offset
+            for chunk in filter(None, chunks):
+                if (end := end + len(chunk)) > upload.length:
                     raise BodyTooLargeError("there are more bytes than Upload-Length said")
-                if chunk:
-                    file.write(chunk)
-        finally:
-            file.flush()
-            os.fsync(file.fileno())
+                yield chunk
+
+        if offset != (actual := self.offset(upload)):
+            raise UploadConflictError(f"the upload is at byte {actual}, not {offset}")
+        self._spool.append(upload.id, offset, bounded())
+
+    def whole(self, upload: Resumable) -> Source:
+        return self._spool.whole(upload.id, upload.length)
 
     def save(self, upload: Resumable) -> None:
-        with disk.replacing(self._folder / upload.id) as file:
-            file.write(msgspec.json.encode(upload))
-        if upload.done:
-            self.data(upload).unlink(missing_ok=True)
+        self._spool.write(upload.id, msgspec.json.encode(upload))
 
     def listed(self) -> Iterator[Resumable]:
-        for path in self._folder.glob("[0-9a-f]" * 32):
-            with suppress(FileNotFoundError):
-                yield msgspec.json.decode(path.read_bytes(), type=Resumable)
+        names = [blob.key for blob in self._spool.listed()]
+        return filter(None, map(self._read, filter(_ID.fullmatch, names)))
 
     def remove(self, upload_id: str) -> None:
-        for path in sorted(self._folder.glob(f"{upload_id}*"), reverse=True):
-            disk.remove(path)
+        """The record goes first, which is how a request that is still writing learns of it."""
+        self._spool.delete(upload_id)
+        self._remove_bytes(upload_id)
 
     def expire(self, *, dry_run: bool = False) -> list[int]:
-        """Remove those that were abandoned, and give their sizes."""
-        files: dict[str, list[os.stat_result]] = {}
-        for path in self._folder.glob("*"):
-            with suppress(FileNotFoundError):
-                files.setdefault(path.name[:32], []).append(path.stat())
+        """Remove those that were abandoned or have lost their record, and give their sizes."""
+        files: dict[str, list[Blob]] = {}
+        for blob in self._spool.listed():
+            files.setdefault(blob.key[:32], []).append(blob)
         sizes = []
-        for upload_id, found in files.items():
-            if max((s.st_mtime for s in found), default=0) + LIFETIME_SECONDS < time.time():
-                sizes.append(sum(status.st_size for status in found))
-                if not dry_run:
-                    self.remove(upload_id)
+        for name, found in files.items():
+            unlisted = _ID.fullmatch(name) and all(blob.key != name for blob in found)
+            if _expiry(found) < time.time() or (unlisted and self._read(name) is None):
+                sizes.append(sum(blob.size for blob in found))
+                for blob in () if dry_run else sorted(found, key=lambda blob: blob.key):
+                    self._spool.delete(blob.key)
+        if isinstance(self._spool, BucketSpool) and not dry_run:
+            disk.remove(self._home / FOLDER)  # From before the store moved. None can be reached.
         return sizes
+
+    def _read(self, upload_id: str) -> Resumable | None:
+        try:
+            return msgspec.json.decode(self._spool.read(upload_id), type=Resumable)
+        except FileNotFoundError:
+            return None
+
+    def _remove_bytes(self, upload_id: str) -> None:
+        for blob in self._spool.listed(f"{upload_id}."):
+            self._spool.delete(blob.key)
+
+
+def _expiry(files: list[Blob]) -> float:
+    return max((blob.modified for blob in files), default=0) + LIFETIME_SECONDS
