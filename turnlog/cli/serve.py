@@ -21,6 +21,12 @@ from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel
 from turnlog.session import Session
 
+_SHARED_SETTINGS = {
+    "TURNLOG_TOKEN": "each will refuse the others' tokens and tickets",
+    "TURNLOG_SIGNING_KEY": "each will sign checkpoints with a key of its own",
+    "TURNLOG_OBJECTS_URL": "none will have the others' files",
+}
+
 
 def run_host(
     store: Store,
@@ -54,6 +60,9 @@ def run_host(
             note(f"New sessions have no model to talk to: {error}. Or try --demo.")
     scripted = Agent(ScriptedModel(reading_script), tools=[read], policy="handle")
     retention = Config.load(store.home, given.config).retention
+    for name, harm in _SHARED_SETTINGS.items() if store.log.recorder.shared else ():
+        if not os.environ.get(name):
+            note(f"{name} is not set. With several hosts, {harm}.")
     token = os.environ.get("TURNLOG_TOKEN") or secrets.token_urlsafe(24)
 
     def started(url: str) -> None:

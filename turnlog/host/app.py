@@ -59,8 +59,9 @@ class HostInfo(Struct, frozen=True):
 
 @routes.add("GET", "/healthz", access="anyone")
 async def health(call: Call) -> Health:
-    """Whether the host takes work."""
+    """Whether the host takes work. It answers at once, from what the host last found."""
     call.host.sessions.check_open_for_work()
+    call.host.sessions.readiness.check()
     return Health("ok")
 
 

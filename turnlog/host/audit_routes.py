@@ -71,7 +71,8 @@ async def export_session(call: Call, id: str) -> Offer:
     await in_thread(call.host.sessions.store.history, id)
     export, exported = await call.host.exports.make(id, call.progress)
     path = _EXPORT.format(id=export)
-    return Offer(f"{path}?ticket={call.host.guard.ticket(path)}", LIFETIME_SECONDS, exported)
+    ticket = call.host.guard.ticket(path, LIFETIME_SECONDS)
+    return Offer(f"{path}?ticket={ticket}", LIFETIME_SECONDS, exported)
 
 
 @routes.add("GET", _EXPORT, access="ticket", gives=_BUNDLE)

@@ -93,6 +93,7 @@ class _Stream:
     async def pour(self, write: Write) -> None:
         try:
             async with self._sessions.using(self._name) as live:
+                await self._sessions.refresh(live)
                 await self._follow(live, write)
         except TurnlogError as error:
             await write(message("status", Status(False, problem_of(error))))
@@ -100,7 +101,8 @@ class _Stream:
     async def _follow(self, live: Live, write: Write) -> None:
         while True:
             live.check_exists()
-            changed, status = live.changed.next, Status(live.running, live.error)
+            changed, running = live.changed.next, live.running
+            status = Status(running or live.elsewhere, live.error)
             if self._version < live.session.version:
                 await write(await in_thread(self._logged, live.session))
                 continue
@@ -109,7 +111,7 @@ class _Stream:
                 self._status, news = status, news + message("status", status)
             if news:
                 await write(news)
-            if self._sessions.stopping and not status.running:
+            if self._sessions.stopping and not running:
                 return
             with trio.move_on_after(KEEP_ALIVE_SECONDS) as quiet:
                 await changed.wait()

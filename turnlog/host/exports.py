@@ -1,9 +1,11 @@
 """Bundles that wait to be downloaded.
 
 Each is a file with no name, so a slow reader holds no lock, and a crash leaves nothing.
+Another host that is asked for one makes it again, from what its id says.
 """
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +20,7 @@ from turnlog.errors import NotFoundError
 from turnlog.host import jobs
 from turnlog.host.streaming import BrokenOffError, Write
 from turnlog.host.worker import perform
-from turnlog.progress import Progress
+from turnlog.progress import Progress, unheard
 from turnlog.projections import custody
 from turnlog.replay.export import Exported
 from turnlog.sessions.log import CATALOG
@@ -26,17 +28,18 @@ from turnlog.sessions.log import CATALOG
 LIFETIME_SECONDS = 600
 
 _KEPT = 16
+_ID = re.compile(r"([\w-]+)\.([0-9]{1,18})\.[0-9a-f]{32}", re.ASCII)
 _CHUNK_BYTES = 2**20
 
 
 class Bundle:
     """Its file closes when the last who uses it is done."""
 
-    def __init__(self, store: Store, session: str) -> None:
+    def __init__(self, store: Store, session: str, catalog_version: int) -> None:
         self.session = session
         self.bytes = 0
         self.streams: set[str] = set()
-        self.catalog_version = store.log.last(CATALOG).version
+        self.catalog_version = catalog_version
         """Any erasure up to here came before it."""
         self.erased = False
         self.users = 0
@@ -50,25 +53,24 @@ class Exports:
         self._nursery = nursery
         self._bundles: dict[str, Bundle] = {}
         self._offers: dict[str, trio.CancelScope] = {}
+        self._making_again = trio.Lock()
 
     async def make(self, session: str, progress: Progress) -> tuple[str, Exported]:
         """Gives the id to ask for it by."""
-        store, id = self._store, secrets.token_hex(16)
-        bundle = self._bundles[id] = await in_thread(Bundle, store, session)
-        with self._using(id):
-            file = bundle.file.fileno()
-            exported = await perform(store, jobs.Export(session, file), progress, [file])
-            bundle.bytes = exported.bytes
-            bundle.streams = await in_thread(lambda: {*map(store.stream, exported.sessions)})
-            await self._nursery.start(self._offer, id)
-        await self.find(id)
+        store = self._store
+        stream, head = await in_thread(lambda: (store.stream(session), store.log.last(CATALOG)))
+        id = f"{stream}.{head.version}.{secrets.token_hex(16)}"
+        exported = await self._make(id, session, head.version, progress)
+        await self._offered(id)
         return id, exported
 
     async def find(self, id: str) -> Bundle:
-        await self.drop_erased()
-        if id not in self._offers:
-            raise NotFoundError("this export has expired, or some of it was erased. Export again.")
-        return self._bundles[id]
+        if id not in self._offers and self._store.log.recorder.shared:
+            async with self._making_again:
+                said = None if id in self._bundles else _ID.fullmatch(id)
+                if said and (session := await in_thread(self._store.name_of, said[1])):
+                    await self._make(id, session, int(said[2]), unheard)
+        return await self._offered(id)
 
     async def pour(self, id: str, write: Write) -> None:
         if id not in self._bundles:
@@ -89,6 +91,25 @@ class Exports:
                         bundle.erased = True
                         self._withdraw(id)
                         await in_thread(os.ftruncate, bundle.file.fileno(), 0)
+
+    async def _make(
+        self, id: str, session: str, catalog_version: int, progress: Progress
+    ) -> Exported:
+        store = self._store
+        bundle = self._bundles[id] = await in_thread(Bundle, store, session, catalog_version)
+        with self._using(id):
+            file = bundle.file.fileno()
+            exported = await perform(store, jobs.Export(session, file), progress, [file])
+            bundle.bytes = exported.bytes
+            bundle.streams = await in_thread(lambda: {*map(store.stream, exported.sessions)})
+            await self._nursery.start(self._offer, id)
+        return exported
+
+    async def _offered(self, id: str) -> Bundle:
+        await self.drop_erased()
+        if id not in self._offers:
+            raise NotFoundError("this export has expired, or some of it was erased. Export again.")
+        return self._bundles[id]
 
     def _touched(self, bundle: Bundle) -> bool:
         later = custody.erasures(self._store.log, bundle.catalog_version)

@@ -2,11 +2,30 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
 
 from turnlog.errors import TurnlogError
 from turnlog.host.refusals import Problem
 
 logger = logging.getLogger("turnlog.host")
+
+
+class Attempt(Struct):
+    error: Exception | None = None
+
+
+@contextmanager
+def survived(failure: str) -> Iterator[Attempt]:
+    """For work that no one waits for, whose failure must not end the host."""
+    attempt = Attempt()
+    try:
+        yield attempt
+    except Exception as error:
+        attempt.error = error
+        logger.warning("%s code=%s", failure, problem_of(error).code)
 
 
 def problem_of(error: Exception) -> Problem:

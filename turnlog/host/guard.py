@@ -49,14 +49,14 @@ class Guard:
         ):
             raise UnauthorizedError("send the host's token, as Authorization: Bearer TOKEN")
 
-    def ticket(self, scope: str) -> str:
+    def ticket(self, scope: str, seconds: int = TICKET_SECONDS) -> str:
         """Opens some downloads for a while, for a browser that cannot send a header.
 
         `scope` is the start of their paths: that of one session, or of one export.
 
         A cookie would do too, but browsers send those to every port of a host.
         """
-        return self._signed(scope, str(int(time.time()) + TICKET_SECONDS))
+        return self._signed(scope, str(int(time.time()) + seconds))
 
     def check_ticket(self, ticket: str, scope: str) -> None:
         expires = ticket.partition(".")[0]

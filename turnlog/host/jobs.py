@@ -1,6 +1,7 @@
 """The long jobs. Each would keep the GIL from every other call, so a worker process does it."""
 
 import os
+from contextlib import suppress
 from datetime import timedelta
 from typing import ClassVar, Generic, TypeVar
 
@@ -77,13 +78,16 @@ class Erase(Job[Erasure], frozen=True):
         )
 
 
-class Collect(Job[Collected], frozen=True):
+class Collect(Job[Collected | None], frozen=True):
     blocks_writers = True
 
     retention: timedelta
 
-    def run(self, store: Store, progress: Progress) -> Collected:
-        return store.gc(retention=self.retention, progress=progress)
+    def run(self, store: Store, progress: Progress) -> Collected | None:
+        """None if another host is doing it."""
+        with suppress(BlockingIOError), store.log.recorder.locks.hold("retention", wait=False):
+            return store.gc(retention=self.retention, progress=progress)
+        return None
 
 
 AnyJob = Verify | Sign | Export | Erase | Collect

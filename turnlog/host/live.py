@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 import trio
+from msgspec import Struct
 from trio.to_thread import run_sync as in_thread
 
 from turnlog.api import Store
@@ -13,17 +14,21 @@ from turnlog.errors import (
     SessionBusyError,
     SessionNotFoundError,
     TurnCancelledError,
-    TurnlogError,
+    VersionConflictError,
 )
 from turnlog.host.faults import logger, problem_of
 from turnlog.host.leftovers import was_left
+from turnlog.host.readiness import Readiness
 from turnlog.host.refusals import Problem, ShuttingDownError
 from turnlog.runtime.agent import Agent
 from turnlog.session import Session
+from turnlog.session.ownership import is_running
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.events import AssistantMessage, Event, RequestFailed, RequestSent
 
-BUSY_RETRY_SECONDS = 1
+RETRY_SECONDS = 1
+MAX_RETRIES = 10
+"""Of a step that the store fails although its services answer. Then the turn fails."""
 
 _ERRORS_KEPT = 1000
 
@@ -39,6 +44,12 @@ class Signal:
         fired.set()
 
 
+class Failure(Struct, frozen=True):
+    problem: Problem
+    requests: int
+    """It is old news once any owner has sent another."""
+
+
 class Live:
     """One open session. Watchers read from it at their own pace, and it keeps nothing for them."""
 
@@ -46,12 +57,17 @@ class Live:
         self.session = session
         """Replaced after an erasure, since a handle keeps some of what it has read."""
         self.stream = session.journal.history.stream
-        self.erasures_upto, self.error = host.last_errors.get(self.stream, (session.version, None))
+        self.erasures_upto, self.failure = host.last_errors.get(
+            self.stream, (session.version, None)
+        )
         """Neither the handle nor the error has anything that an erasure up to this version took."""
         self.gone = trio.Event()
         """Set when the whole session has been erased."""
         self.changed = Signal()
         self.running = False
+        self.elsewhere = False
+        """Another host is running it."""
+        self.retries = 0
         self.streamed: list[str] = []
         """The text so far of the reply to `streamed_request`."""
         self.streamed_request = 0
@@ -67,6 +83,19 @@ class Live:
     def stopping(self) -> bool:
         return self._host.stopping or self._cut_short
 
+    @property
+    def error(self) -> Problem | None:
+        failure = self.failure
+        return failure.problem if failure and failure.requests == self.session.requests else None
+
+    def fail(self, error: Exception) -> None:
+        self.failure = Failure(problem := problem_of(error), self.session.requests)
+        logger.warning("turn failed code=%s", problem.code)
+        self.changed.fire()
+
+    def will_retry(self, error: BaseException) -> bool:
+        return self._host.readiness.is_outage(error) and self.retries < MAX_RETRIES
+
     def new_run(self) -> trio.CancelScope:
         """An erasure cancels it."""
         self._run, self._cut_short = trio.CancelScope(), False
@@ -80,7 +109,7 @@ class Live:
         """Drop all that came of erased content, and stop the run. None if nothing is left."""
         self._cut_short = True
         self._run.cancel()
-        self.streamed, self.error = [], None
+        self.streamed, self.failure = [], None
         if session is None:
             self.gone.set()
         else:
@@ -104,8 +133,8 @@ class Live:
             self.streamed.append(heard)
         else:
             self._host.events[heard.type] += 1
-            if isinstance(heard, RequestSent):  # Not before, as a run may find nothing to do.
-                self.error = None
+            if isinstance(heard, AssistantMessage):
+                self.retries = 0
             if isinstance(heard, RequestSent | RequestFailed | AssistantMessage):
                 self.streamed, self.streamed_request = [], self.session.requests
         self.changed.fire()
@@ -115,14 +144,19 @@ class LiveSessions:
     """A session leaves memory as soon as nothing runs in it and no one is using it."""
 
     def __init__(
-        self, store: Store, agent_for: Callable[[Session], Agent], nursery: trio.Nursery
+        self,
+        store: Store,
+        agent_for: Callable[[Session], Agent],
+        readiness: Readiness,
+        nursery: trio.Nursery,
     ) -> None:
         self.store = store
         self.agent_for = agent_for
+        self.readiness = readiness
         self.open: dict[str, Live] = {}
         self.stopping = False
         self.events: Counter[str] = Counter()
-        self.last_errors: dict[str, tuple[int, Problem | None]] = {}
+        self.last_errors: dict[str, tuple[int, Failure | None]] = {}
         """By stream, for the latest sessions to leave memory after a failed run. See `Live`."""
         self._nursery = nursery
 
@@ -154,6 +188,13 @@ class LiveSessions:
             if fresh is None and self.open.get(handle.name) is live:
                 del self.open[handle.name]  # The name is free, whoever still holds this.
 
+    async def refresh(self, live: Live) -> None:
+        """Take in what others have logged, and whether one of them is running it."""
+        journal, shared = live.session.journal, self.store.log.recorder.shared
+        await in_thread(journal.catch_up)
+        live.elsewhere = shared and journal.epoch is None and await in_thread(is_running, journal)
+        live.moved()
+
     def check_open_for_work(self) -> None:
         if self.stopping:
             raise ShuttingDownError("the host is shutting down. Try again when it is back.")
@@ -178,35 +219,53 @@ class LiveSessions:
     async def _run(self, live: Live) -> None:
         try:
             while live.wanted and not self.stopping:
-                live.wanted, version = False, live.session.version
+                live.wanted = live.elsewhere = False
                 with live.new_run():
-                    await self._resume(live)
-                # One message's failure must not hold up the rest, if it got anywhere at all.
-                if live.error and live.session.version > version:
-                    live.wanted |= bool(await in_thread(live.session.inbox.waiting))
-        except TurnlogError as error:
-            live.error = problem_of(error)
+                    try:
+                        await self._resume(live)
+                    except Exception as error:
+                        live.fail(error)
+                        if live.will_retry(error):
+                            await self._wait_out(live)
         finally:
-            live.running, live.streamed = False, []
+            live.running, live.streamed, live.retries = False, [], 0
             live.changed.fire()
             self._let_go(live)
 
     async def _resume(self, live: Live) -> None:
+        version = live.session.version
         try:
             agent = await in_thread(self.agent_for, live.session)
             await agent.resume(live.session, live.hear, supervisor=live)
         except (ApprovalNeededError, TurnCancelledError):
             pass  # The log shows it.
-        except SessionBusyError:
-            # Its owner should do the work, but may quit or be killed first.
-            await trio.sleep(BUSY_RETRY_SECONDS)
-            await in_thread(live.session.journal.catch_up)
+        except (SessionBusyError, VersionConflictError):
+            # It has another owner, which should do the work, but may quit or be killed first.
+            live.streamed = []
+            await self.heed_erasure(live)
+            await self.refresh(live)
+            await trio.sleep(RETRY_SECONDS)
+            await self.refresh(live)
             live.wanted |= await in_thread(_has_work, live.session)
         except Exception as error:
+            if live.will_retry(error):
+                raise
             await self.heed_erasure(live)  # If that is what stopped it, it is no failure.
             await trio.lowlevel.checkpoint()
-            live.error = problem_of(error)
-            logger.warning("turn failed code=%s", live.error.code)
+            live.fail(error)
+        # One message's failure must not hold up the rest, if it got anywhere at all.
+        if live.error and live.session.version > version:
+            live.wanted |= bool(await in_thread(live.session.inbox.waiting))
+
+    async def _wait_out(self, live: Live) -> None:
+        """Until the outage is over, or there is new work, such as a cancel, that may get by it."""
+        live.streamed = []
+        await trio.sleep(RETRY_SECONDS)
+        while not (self.readiness.ready or live.wanted or self.stopping):
+            await trio.sleep(RETRY_SECONDS)
+        live.retries += self.readiness.ready
+        live.wanted, live.failure = True, None
+        live.changed.fire()
 
     def _erased_since(self, live: Live) -> bool:
         return bool(self.store.log.audit_versions(live.stream, [Erased.type], live.erasures_upto))
@@ -224,7 +283,7 @@ class LiveSessions:
             del self.open[live.session.name]
             self.last_errors.pop(live.stream, None)
             if live.error:
-                self.last_errors[live.stream] = live.erasures_upto, live.error
+                self.last_errors[live.stream] = live.erasures_upto, live.failure
             if len(self.last_errors) > _ERRORS_KEPT:
                 del self.last_errors[next(iter(self.last_errors))]
 

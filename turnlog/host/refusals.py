@@ -52,7 +52,7 @@ _CODES = {
     413: "BODY_TOO_LARGE",
     415: "WRONG_MEDIA_TYPE",
     422: "ATTACHMENT_FAILED IMAGE_REFUSED FILE_NOT_STAGED COMMAND_REFUSED INVALID_CONFIG",
-    503: "SHUTTING_DOWN",
+    503: "SHUTTING_DOWN STORAGE_FAILED",
     507: "DISK_FULL",
 }
 STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}

@@ -23,6 +23,8 @@ from turnlog.host.following import Follower
 from turnlog.host.guard import Guard
 from turnlog.host.live import LiveSessions
 from turnlog.host.metrics import Metrics
+from turnlog.host.readiness import Readiness
+from turnlog.host.recovery import Recovery
 from turnlog.host.routes import Host
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.commands import BUILT_IN_COMMANDS
@@ -57,6 +59,8 @@ async def serve(
         raise InvalidArgumentError("the token must be at least 8 printable ASCII characters")
     if not checkpoint_every >= 0 or (retention is not None and retention <= timedelta()):
         raise InvalidArgumentError("checkpoint_every must be 0 or more, and retention more than 0")
+    readiness = Readiness(store)
+    await trio.to_thread.run_sync(readiness.check_at_start)
     _allow_many_connections()
     listener = _listen(address, port)
     url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
@@ -69,11 +73,13 @@ async def serve(
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with trio.open_nursery() as nursery:
             sessions = LiveSessions(
-                store, (lambda _: agent) if isinstance(agent, Agent) else agent, nursery
+                store, (lambda _: agent) if isinstance(agent, Agent) else agent, readiness, nursery
             )
-            guard, resumables = Guard(token, [address, *names]), Resumables(store.home)
+            guard = Guard(token, [address, *names])
+            resumables = Resumables(store.home, store.objects)
             exports = Exports(store, nursery)
-            follower = Follower(sessions, exports)
+            recovery = Recovery(sessions)
+            follower = Follower(sessions, exports, recovery)
             host = Host(
                 sessions,
                 exports,
@@ -97,7 +103,11 @@ async def serve(
                         for wait in (sessions.drain, partial(anext, signals)):
                             waiting.start_soon(_then_cancel, wait, waiting.cancel_scope)
 
-            nursery.start_soon(upkeep.recover, sessions)
+            readiness.hear_of_erasure()  # One may have come before the follower's first event.
+            nursery.start_soon(readiness.watch)
+            nursery.start_soon(recovery.look_at_all)
+            if store.log.recorder.shared:
+                nursery.start_soon(recovery.watch)
             nursery.start_soon(follower.follow)
             nursery.start_soon(upkeep.sweep, resumables)
             if checkpoint_every:
@@ -105,7 +115,7 @@ async def serve(
             if retention:
                 nursery.start_soon(upkeep.collect, store, retention)
             await connections.serve(App(host), config, until_drained)
-            nursery.cancel_scope.cancel()  # Turns that are still running go on at the next start.
+            nursery.cancel_scope.cancel()  # Turns still running are left to the next owner.
 
 
 async def _then_cancel(wait: Callable[[], Any], scope: trio.CancelScope) -> None:

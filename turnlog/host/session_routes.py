@@ -6,10 +6,12 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct
 from trio.to_thread import run_sync as in_thread
 
+from turnlog.errors import VersionConflictError
+from turnlog.host.live import Live
 from turnlog.host.routes import Call, Routes
 from turnlog.projections.catalog import SessionInfo
 from turnlog.session import Session
-from turnlog.session.ownership import is_owned
+from turnlog.session.ownership import is_running
 from turnlog.session.receipts import Receipt
 from turnlog.sessions.blocks import Count, NonEmpty, ToolCall
 from turnlog.sessions.control_events import Goal, Mode, Submitted
@@ -156,7 +158,7 @@ async def run_command(call: Call, id: str, body: NewCommand) -> CommandAnswer:
 async def cancel_turn(call: Call, id: str) -> Cancellation:
     """Stop the turn. What is queued goes on."""
     async with call.host.sessions.using(id) as live:  # It is allowed while the host drains.
-        cancelled = await in_thread(live.session.inbox.cancel)
+        cancelled = await in_thread(_change, live, lambda session: session.inbox.cancel())
         if cancelled:
             call.host.sessions.wake(live)
         return Cancellation(cancelled)
@@ -187,11 +189,20 @@ async def _act(call: Call, name: str, change: Callable[[Session], _T], *, wake: 
     sessions = call.host.sessions
     sessions.check_open_for_work()
     async with sessions.using(name) as live:
-        result = await in_thread(change, live.session)
+        result = await in_thread(_change, live, change)
         if wake:
             sessions.wake(live)
         live.moved()
         return result
+
+
+def _change(live: Live, change: Callable[[Session], _T]) -> _T:
+    """The handle of a run that was just taken over can write nothing, so a new one is tried."""
+    try:
+        return change(live.session)
+    except VersionConflictError:
+        home = live.session.journal.home
+        return change(Session(home, home.history(live.session.name)))
 
 
 def _state(session: Session, running: bool) -> SessionState:
@@ -205,7 +216,7 @@ def _state(session: Session, running: bool) -> SessionState:
             session.name,
             session.version,
             session.requests,
-            running or (session.journal.standing.unfinished and is_owned(session.journal)),
+            running or is_running(session.journal),
             bool(session.journal.history.started.depth),
             settings.model if settings else None,
             control.plan,

@@ -49,12 +49,18 @@ class Supervisor(Protocol):
     def stopping(self) -> bool:
         """Start no further turn, and leave one that is cut short for the next owner to finish."""
 
+    def will_retry(self, error: BaseException) -> bool:
+        """Whether it will resume the session after this, so that the turn need not fail."""
+
     async def news(self) -> None:
         """Return when something may have been logged from outside the run."""
 
 
 class Polling:
     stopping = False
+
+    def will_retry(self, error: BaseException) -> bool:
+        return False
 
     async def news(self) -> None:
         await trio.sleep(CANCEL_POLL_SECONDS)
@@ -94,13 +100,14 @@ class Loop:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
             ending: Ending | None = "failed" if isinstance(error, Exception) else "cancelled"
-            if isinstance(error, ApprovalNeededError | ToolMissingError) or (
+            left = self._supervisor.will_retry(error) or (
                 ending == "cancelled" and self._supervisor.stopping
-            ):
+            )
+            if left or isinstance(error, ApprovalNeededError | ToolMissingError):
                 ending = None
             # If this fails too, the next owner settles what is open.
             with trio.CancelScope(shield=True), suppress(TurnlogError):
-                await self._blocking(self.schedule.end, ending)
+                await self._blocking(self.schedule.end, ending, left)
             # A later message's failure is in the log, and is not this caller's to hear of.
             if not (
                 ending == "failed"

@@ -20,7 +20,7 @@ from turnlog.runtime.tools import Tool, failure
 from turnlog.session import Session
 from turnlog.session.admission import redeem
 from turnlog.session.inbox import key_of
-from turnlog.session.ownership import Ownership
+from turnlog.session.ownership import Ownership, check_not_taken
 from turnlog.sessions.blocks import ToolCall
 from turnlog.sessions.control_events import (
     ApprovalAsked,
@@ -120,21 +120,24 @@ class Schedule:
         self.pending.clear()
         self._session.append(*events)
 
-    def end(self, ending: Ending | None) -> None:
-        """Settle the turn, unless it is only waiting, and let go."""
+    def end(self, ending: Ending | None, unfinished: bool) -> None:
+        """Settle the turn, unless it is only waiting or is left `unfinished`, and let go."""
         settled = False
         try:
             if self._ownership is not None and ending:
                 self.flush()
                 self.healer.give_up()
                 self._session.recover(ending)
-            settled = not self._stopping()
+            settled = not (unfinished or self._stopping())
         finally:
             self._release(unfinished=not settled)
 
     def cancel_asked(self) -> bool:
-        self._journal.catch_up()
-        return self._journal.control().cancel
+        with self._journal.lock:
+            self._journal.catch_up()
+            if self._journal.epoch is not None:
+                check_not_taken(self._journal)
+            return self._journal.control().cancel
 
     def _admit(self, message: UserMessage, id: str | None, control: Control) -> None:
         self._incoming, self._steps = None, 0

@@ -4,15 +4,32 @@ A lease tells a second runner at once, and ends when its holder dies. The log is
 owner writes with a higher epoch than the last, and one that has been passed can write nothing more.
 """
 
-from turnlog.errors import SessionBusyError
+from contextlib import suppress
+
+from turnlog.errors import SessionBusyError, VersionConflictError
 from turnlog.locks import Lease
 from turnlog.session.journal import Journal
 from turnlog.sessions.control_events import TakenOver
 
 
-def is_owned(journal: Journal) -> bool:
+def is_running(journal: Journal) -> bool:
     """For display only."""
-    return journal.home.log.recorder.locks.is_leased(journal.history.stream)
+    locks = journal.home.log.recorder.locks
+    return journal.standing.unfinished and locks.is_leased(journal.history.stream)
+
+
+def check_not_taken(journal: Journal) -> None:
+    """For an owner that has caught up, to stop now rather than at its next append."""
+    with journal.lock:
+        following = next(iter(journal.history.read(journal.standing.version)), None)
+    if following and following.type == TakenOver.type:
+        raise VersionConflictError(f"session {journal.history.name!r} has been taken over")
+
+
+def clear_lease(journal: Journal) -> None:
+    """End one that has lapsed with nothing to go on with. Its holder is fenced all the same."""
+    with suppress(SessionBusyError):
+        Ownership(journal).close()
 
 
 class Ownership:
