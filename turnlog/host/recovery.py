@@ -5,7 +5,8 @@ has lapsed, and work that was logged elsewhere and that no owner came for.
 """
 
 import random
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 
 import trio
 from msgspec import Struct
@@ -24,7 +25,6 @@ GRACE_SECONDS = 1
 
 _LONGEST_PAUSE_SECONDS = 60
 _AT_ONCE = 4
-_FAILED = "a session could not be recovered"
 
 
 class _Due(Struct, frozen=True):
@@ -45,18 +45,16 @@ class Recovery:
         self._expected[stream] = trio.current_time() + GRACE_SECONDS
 
     async def look_at_all(self) -> None:
-        streams: list[str] | None = None
-        while streams != []:
-            with survived(_FAILED) as attempt:
-                if streams is None:
-                    streams = await in_thread(self._streams)
-                else:
-                    await self._take_up(streams[-1])
-                    streams.pop()
-            if attempt.error and self._sessions.readiness.is_outage(attempt.error):
+        streams: list[str] = []
+
+        async def list_streams() -> None:
+            streams[:] = await in_thread(lambda: [c.stream for c, _ in claims(self._store.log)])
+
+        while await self._met_outage(list_streams):
+            await trio.sleep(GRACE_SECONDS)
+        for stream in streams:
+            while await self._met_outage(partial(self._take_up, stream)):
                 await trio.sleep(GRACE_SECONDS)
-            elif attempt.error:
-                streams = streams[:-1] if streams else []
 
     async def watch(self) -> None:
         while not self._sessions.stopping:
@@ -68,9 +66,6 @@ class Recovery:
                     for _ in range(_AT_ONCE):
                         nursery.start_soon(self._work_through, waiting)
             await trio.sleep(POLL_SECONDS)
-
-    def _streams(self) -> list[str]:
-        return [claim.stream for claim, _ in claims(self._store.log)][::-1]
 
     def _due_lapsed(self, lapsed: Collection[str]) -> list[tuple[str, bool]]:
         """Not at first sight: after an outage, a holder that is alive is just about to renew.
@@ -96,24 +91,26 @@ class Recovery:
     async def _work_through(self, waiting: list[tuple[str, bool]]) -> None:
         while waiting and not self._sessions.stopping:
             stream, lapsed = waiting.pop()
-            with survived(_FAILED) as attempt:
-                if lapsed or not await in_thread(self._was_served, stream):
-                    await self._take_up(stream, lapsed=lapsed)
-            if attempt.error and self._sessions.readiness.is_outage(attempt.error):
+            if await self._met_outage(partial(self._take_up_if_left, stream, lapsed)):
                 self.expect_owner(stream)
 
-    def _was_served(self, stream: str) -> bool:
-        """An owner that ends a turn keeps its lease for what is queued. This saves a fold."""
-        return self._store.log.last(stream).type == TurnEnded.type
+    async def _met_outage(self, work: Callable[[], Awaitable[None]]) -> bool:
+        with survived("a session could not be recovered") as attempt:
+            await work()
+        return attempt.error is not None and self._sessions.readiness.is_outage(attempt.error)
+
+    async def _take_up_if_left(self, stream: str, lapsed: bool) -> None:
+        # An owner that ends a turn keeps its lease for what is queued, so that needs no fold.
+        if lapsed or (await in_thread(self._store.log.last, stream)).type != TurnEnded.type:
+            await self._take_up(stream, lapsed=lapsed)
 
     async def _take_up(self, stream: str, *, lapsed: bool = False) -> None:
         # A file's lease seems held after its holder is killed, so only trying it can tell.
         if self._store.log.recorder.shared and await in_thread(self._locks.is_leased, stream):
             return
         if (name := await in_thread(self._store.name_of, stream)) is None:  # It was erased.
-            if lapsed and (
-                lease := await in_thread(lambda: self._locks.lease(stream, take_over=False))
-            ):
+            take = partial(self._locks.lease, stream, take_over=False)
+            if lapsed and (lease := await in_thread(take)):
                 await in_thread(lease.end, False)
             return
         async with self._sessions.using(name) as live:
