@@ -229,21 +229,28 @@ def _bodies(history, read):
             return history[version - 1]["parts"][0][offset : offset + length]
         data = read(segment["object"])
         if "text" not in segment:
-            return base64.b64encode(data)
+            forms = {
+                "base64": base64.b64encode,
+                "base64url": base64.urlsafe_b64encode,
+                "raw": bytes,
+            }
+            return forms[segment.get("form", "base64")](data)
         text = data[: segment["text"]].decode(errors="ignore")
         return json.dumps(text, ensure_ascii=False)[1:-1].encode()
 
+    def joined(runs):
+        used = [msgpack.unpackb(p) for first, count in runs for p in pieces[first : first + count]]
+        return b"".join(b"".join([*map(expand, p[1]), *map(joined, p[2:])]) for p in used)
+
     pieces, bodies = [], []
     for event in history:
-        if event["type"] != "request/sent":
+        if event["type"] not in ("request/sent", "request/recorded"):
             continue
         pieces += event["parts"][2:]
         if event["parts"][1] is None:
             bodies.append(None)
             continue
-        runs = event["payload"]["recipe"]
-        used = [piece for first, count in runs for piece in pieces[first : first + count]]
-        body = b"".join(expand(s) for piece in used for s in msgpack.unpackb(piece)[1])
+        body = joined(event["payload"]["recipe"])
         assert len(body) == event["payload"]["length"]
         assert sha256(body).digest() == event["parts"][1]
         bodies.append(body)

@@ -18,10 +18,16 @@ def test_an_example_prints_what_it_says_it_does(example, tmp_path):
     assert output(example, cwd=tmp_path).split() == promised.split()
 
 
-def test_the_readmes_program_runs(tmp_path):
+def test_the_readmes_programs_run(tmp_path, provider, monkeypatch, cli):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    monkeypatch.setenv("TURNLOG_HOME", str(tmp_path / "home"))
+    provider.otherwise = 200, {"choices": [{"message": {"content": "Hello"}}]}
     (tmp_path / "notes.txt").write_text("notes")
-    [program] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    recording, program = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
     assert output("-c", program, cwd=tmp_path) == "True\n"
+    output("-c", recording, cwd=tmp_path)
+    assert cli("request", "support", 1).stdout == provider.bodies[0]
 
 
 def test_every_public_name_loads_and_is_documented():

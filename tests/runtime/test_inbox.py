@@ -114,10 +114,10 @@ def test_a_message_sent_as_the_owner_leaves_is_not_lost(
 ):
     release, late = Ownership.close, ["at the last moment"]
 
-    def sends_first(self):
+    def sends_first(self, **how):
         while late:
             store.session("s").inbox.submit(late.pop())
-        release(self)
+        release(self, **how)
 
     monkeypatch.setattr(Ownership, "close", sends_first)
     agent().run_sync(session, "go")

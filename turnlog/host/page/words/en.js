@@ -177,7 +177,7 @@ export const terms = {
     HELD: "A hold forbids that.",
     IMPORT_REFUSED: "The bundle does not agree with this store.",
     NEWER_FORMAT: "This needs a later release of turnlog.",
-    STORAGE_FAILED: "The host could not use its disk.",
+    STORAGE_FAILED: "The host could not use its disk, database or bucket.",
     DISK_FULL: "The host’s disk is full.",
     DAMAGED: "Stored data failed a check.",
     ATTACHMENT_FAILED: "The file cannot be attached.",

@@ -177,7 +177,7 @@ export const terms = {
     HELD: "保全期间无法执行此操作。",
     IMPORT_REFUSED: "导出包与此存储不一致。",
     NEWER_FORMAT: "需要更新版本的 turnlog。",
-    STORAGE_FAILED: "主机读写磁盘失败。",
+    STORAGE_FAILED: "主机无法使用其磁盘、数据库或存储桶。",
     DISK_FULL: "主机磁盘已满。",
     DAMAGED: "存储的数据未通过校验。",
     ATTACHMENT_FAILED: "无法添加该文件。",
