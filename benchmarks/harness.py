@@ -24,13 +24,15 @@ class Row:
     target: str = ""
     met: bool = True
 
+    def __iter__(self) -> Iterator[str]:
+        target = self.target + ("" if self.met else " (missed)")
+        return iter([self.path, self.ours, self.other, self.ratio, target])
 
-def faster(path: str, ours: float, other: float, target: float) -> Row:
+
+def faster(path: str, ours: float, other: float, target: float = 0) -> Row:
     """Both are in seconds."""
-    ratio = other / ours
-    return Row(
-        path, duration(ours), duration(other), f"{ratio:.1f}x", f"{target}x", ratio >= target
-    )
+    ratio, wanted = other / ours, f"{target}x" if target else ""
+    return Row(path, duration(ours), duration(other), f"{ratio:.1f}x", wanted, ratio >= target)
 
 
 def within(path: str, ours: float, other: float, limit: float, show=None) -> Row:

@@ -85,11 +85,11 @@ def ours(home, provider) -> float:
         return trio.run(median_turn, lambda text: agent.run(session, text))
 
 
-async def peer(folder) -> float:
+async def peer(folder, history: list[str]) -> float:
     agents.set_tracing_disabled(True)
     agent = agents.Agent(name="peer", model=InstantModel(*messages(1)))
     session = agents.SQLiteSession("s", tempfile.mkstemp(dir=folder)[1])
-    await session.add_items(items(messages(HISTORY)))
+    await session.add_items(items(history))
     seconds = await median_turn(lambda text: agents.Runner.run(agent, text, session=session))
     session.close()
     return seconds
@@ -99,5 +99,8 @@ def run():
     with scratch() as folder:
         build(folder / "home", HISTORY)
         for provider in ("openai-chat", "openai-responses", "anthropic"):
-            sides = partial(ours, folder / "home", provider), lambda: asyncio.run(peer(folder))
+            sides = (
+                partial(ours, folder / "home", provider),
+                lambda: asyncio.run(peer(folder, messages(HISTORY))),
+            )
             yield faster(f"A turn at 2,000 messages, {provider}", *medians(3, *sides), 10)
