@@ -67,6 +67,12 @@ def imports(log: Log) -> list[tuple[Record, Imported]]:
     return _of(log, Imported)
 
 
+def imported_upto(log: Log) -> dict[str, int]:
+    """For each stream that came in a bundle, the last version that did."""
+    spans = sorted(span for _, event in imports(log) for span in event.spans)
+    return {stream: last for stream, _, last in spans}
+
+
 def _of(log: Log, kind: type[_E], after: int = 0) -> list[tuple[Record, _E]]:
     found = log.audits(CATALOG, kind, after=after)
     return [(r, r.event) for r in found if r.part(0) and isinstance(r.event, kind)]

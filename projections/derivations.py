@@ -16,11 +16,7 @@ PLACE = b"place/derived"
 
 def cached(log: Log, index: Index, attachment_id: str) -> list[FileDerived]:
     wanted = f"derived/{attachment_id}/".encode()
-
-    @cache
-    def imported() -> dict[str, int]:
-        spans = (span for _, event in custody.imports(log) for span in event.spans)
-        return {stream: last for stream, _, last in sorted(spans)}
+    imported = cache(lambda: custody.imported_upto(log))  # After `follow` has found the end.
 
     def entries(record: Record) -> dict[bytes, bytes]:
         """What another store says of a file's text is no ground for our own sessions."""

@@ -138,7 +138,7 @@ class DamageError(TurnlogError):
         self.session = session
 
     def __str__(self) -> str:
-        place = "the bundle" if self.check == "bundle" else "the store"
+        place = {"bundle": "the bundle", "checkpoint": "the record"}.get(self.check, "the store")
         place = place if self.session is None else f"session {self.session!r}"
         if self.version is not None:
             place += f", event {self.version}"

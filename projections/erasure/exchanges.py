@@ -49,9 +49,15 @@ class Exchanges:
         elif found.parts:
             found.replies.append(record.version)
 
-    def items_left(self, record: Record, event: ItemsAdded) -> ItemsAdded:
+    def items_left(self, record: Record, event: ItemsAdded, found: Trace) -> ItemsAdded:
         if named := self._doomed.has(record):
             self._doom_all_of(record)
+        if (
+            found.parts
+            and not named
+            and any(s.role == "assistant" for s in recorded.said_in(record))
+        ):
+            found.replies.append(record.version)
         return items_without(event, named, self._quotes, self._doomed.objects)
 
     def _new_messages(self, record: Record) -> set[int]:

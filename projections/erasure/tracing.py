@@ -128,7 +128,7 @@ class _Tracer:
         carried = {s for s in event.sources if s in objects or s in changed}
         match event:
             case ItemsAdded():
-                return self._exchanges.items_left(record, event)
+                return self._exchanges.items_left(record, event, self._found)
             case RequestSent() | RecordedResponse():
                 return replace(event, sources=tuple(s for s in event.sources if s not in carried))
             case FilesDecided():

@@ -43,7 +43,7 @@ def test_a_bundle_is_checked_with_no_home_and_a_bad_one_makes_none(cli, provider
 
 
 def test_replay_with_changes_an_agent_and_another_model(cli, provider, talked, tmp_path):
-    assert "1 request(s) came out as they were recorded" in cli("replay", "s").out
+    assert "1 request came out as recorded" in cli("replay", "s").out
     (tmp_path / "myapp.py").write_text(
         "from turnlog import Agent, Model\n"
         f"agent = Agent(Model('m', {provider.url!r}), system='Be brief.', tools=[])\n"

@@ -186,3 +186,15 @@ def test_control_characters_never_reach_the_terminal(cli, run, provider, tmp_pat
     for done in outputs:
         assert not set(done.out + done.err) & set("\x1b\x07\x9b\r\u202e")
     assert json.loads(outputs[5].out)[2]["event"]["blocks"][0]["text"] == nasty
+
+
+def test_an_imported_session_does_not_send_the_key_to_its_own_address(cli, provider, tmp_path):
+    cli("run", "hi", "--session", "s", "--base-url", provider.url, "--home", tmp_path / "theirs")
+    cli("export", "s", "-o", tmp_path / "bundle", "--home", tmp_path / "theirs")
+    cli("import", tmp_path / "bundle")
+    cli("fork", "s", "f")
+    for words in (["run", "on", "--session", "f"], ["replay", "s", "--send", 1, "--model", "m"]):
+        assert provider.url in cli(*words, code=1, env={"OPENAI_API_KEY": "mine"}).err
+    assert len(provider.bodies) == 1
+    cli("run", "on", "--session", "s", "--base-url", provider.url)
+    assert len(provider.bodies) == 2

@@ -129,6 +129,7 @@ def test_chat_in_a_real_terminal(store, provider, home, tmp_path, stalls):
         stdout=its_end,
         stderr=its_end,
         cwd=tmp_path,
+        env={**os.environ, "TERM": "xterm"},
     )
 
     def enter(keys, *expected):
@@ -147,16 +148,17 @@ def test_chat_in_a_real_terminal(store, provider, home, tmp_path, stalls):
             enter("/attach 'my notes.txt'\n", "[1 attached] > ")
             enter("/plan off\n", "takes no attachments", "[1 attached] > ")
             enter("read it\n", "Allow this?")
-            enter("y\n", "First answer.", "\n> ")
+            enter("y\n", "First answer.", "\n", "> ")
             enter("more\n", "half")
             enter("\x03", "Cancelled.", "> ")
-            enter("again\n", "Last answer.", "> ")
+            enter("\x1b[200~two\nlines\x1b[201~\n", "Last answer.", "> ")
             enter("\x04")
             assert process.wait(30) == 0
         finally:
             process.kill()
             os.close(terminal)
             os.close(its_end)
+    assert logged(store.session("s"), "user/message")[-1].text == "two\nlines"
     assert [end.ending for end in logged(store.session("s"), "turn/end")] == [
         "done",
         "cancelled",

@@ -284,3 +284,9 @@ def test_schemathesis_finds_no_server_error(host):
 
         attempt()
     assert "unexpected" not in host.log.read_text()
+
+
+def test_the_demo_does_not_answer_for_a_real_model(serve, session):
+    host = serve("--demo")
+    refused = host.http.post("/api/sessions/s/messages", json={"text": "hi"})
+    assert (refused.status_code, "real model" in refused.json()["message"]) == (400, True)

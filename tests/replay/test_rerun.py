@@ -140,3 +140,11 @@ def test_a_bundle_is_a_regression_test(store, talked, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed, 1 passed" in done.stdout
     assert "Request 1 differs" in done.stdout
+
+
+def test_a_replay_that_compares_nothing_does_not_pass(store, session):
+    version = session.say("hi")
+    session.log_request()
+    store.erase("s", messages=[version])
+    result = store.replay("s")
+    assert (result.ok, "Nothing was compared" in str(result)) == (False, True)

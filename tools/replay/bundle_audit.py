@@ -79,8 +79,8 @@ def audit_bundle(bundle: Bundle, key: str | None, held: Given | None, progress: 
         events = stated_hashes(bundle)
         if not Proof.unpack(bundle.member(layout.PROOF)).shows(events, checkpoint):
             raise DamageError("checkpoint", "the bundle's events are not those that were signed")
-        report.count("checkpoint", len(events))
         check_signer(report, checkpoint, pinned)
+        report.count("checkpoint", len(events))
         if held is not None:
             _compare(report, checkpoint, parsed(held))
     return report

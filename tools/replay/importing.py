@@ -77,7 +77,7 @@ def _news(home: Home, bundle: Bundle, name: str | None) -> _News:
             taken = any(claim.name == own for claim in news.claims)
             if taken or isinstance(look_up(home.log, home.index, own), str):
                 raise ImportRefusedError(
-                    f"this store has another session {own!r}. Import it under a different name."
+                    f"this store has another session {own!r}. Give it a different name, with --as."
                 )
             news.claims.append(SessionClaimed(own, span.stream))
         news.session = own if span.name == main else news.session

@@ -22,6 +22,7 @@ from turnlog.projections.prompt import empty_prompt
 from turnlog.projections.recipes import DIGEST_PART
 from turnlog.projections.summaries import summary_request
 from turnlog.replay.difference import Difference, difference
+from turnlog.replay.phrases import count
 from turnlog.replay.requests import rebuild
 from turnlog.session.deciding import Grounds, decision
 from turnlog.session.deriving import Derivation
@@ -52,9 +53,13 @@ class Replay(Struct, frozen=True):
     difference: Difference | None = None
 
     def __str__(self) -> str:
+        why = f"{count(self.skipped, 'request')} could not be replayed, being erased or another "
+        why += "program's. Play such a program back with ReplayTransport."
+        if not (self.same or self.difference):
+            return f"Nothing was compared. {why if self.skipped else 'There are no requests.'}"
         if self.difference is None:
-            skipped = f" {self.skipped:,} more could not be replayed." if self.skipped else ""
-            return f"{self.same:,} request(s) came out as they were recorded.{skipped}"
+            said = f"{count(self.same, 'request')} came out as recorded."
+            return f"{said} {why}" if self.skipped else said
         first = f"Request {self.request} differs: - was recorded, and + is what today's code sends."
         return "\n".join([first, *self.difference.lines()])
 
@@ -74,7 +79,7 @@ def rerun(history: History, objects: Objects, today: Today) -> Replay:
                     found = difference(recorded.request.body, made[0])
                     return Replay(False, same, skipped, number, found)
             fold.apply(record)
-    return Replay(True, same, skipped)
+    return Replay(bool(same), same, skipped)
 
 
 class _Fold:

@@ -130,7 +130,7 @@ def _read_names(log: Log, names: dict[str, str]) -> None:
 
 def _check_catalog(log: Log, size: int, names: dict[str, str], report: Report) -> None:
     store_audit.check_erasures(log, report)
-    imported = {span[0] for _, event in custody.imports(log) for span in event.spans}
+    imported = custody.imported_upto(log)
     known = {CATALOG, *names, *imported, *custody.erased_streams(log)}
     store_audit.check_ledger(log, size, known, names.get)
     report.count("catalog", len(names))

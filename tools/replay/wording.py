@@ -104,7 +104,7 @@ def summary(event: Event) -> str:
                 *(["dropped earlier reasoning"] if event.reasoning else ()),
                 *(["made roles alternate"] if event.alternate else ()),
             ]
-            return f"Changed the request ({', '.join(did)}): {event.reason}"
+            return f"Changed the request ({', '.join(did) or 'left out files'}): {event.reason}"
         case Compacted():
             return f"Replaced the messages up to event {event.upto} with a summary: {event.reason}"
         case Erased():

@@ -52,6 +52,8 @@ def verify(
             from turnlog.replay.bundle_audit import verify_bundle
 
             report = verify_bundle(bundle, progress=progress, **given)
+        elif session and session.endswith(".turnlog") and Path(session).is_file():
+            raise typer.BadParameter(f"to check a bundle, give --bundle {session}")
         else:
             with open_store(home) as store:
                 report = store.verify(session, progress=progress, **given)
@@ -98,6 +100,7 @@ def export(
     """Write a session, its files and its proofs to one file."""
     if (piped := str(output) == "-") and (json or report or sys.stdout.isatty()):
         raise typer.BadParameter("- needs a pipe, and neither --json nor --report", param_hint="-o")
+    _check_apart(output, report)
     with (
         open_store(home) as store,
         terminal.working("Exporting") as progress,
@@ -120,6 +123,7 @@ def report(
     key: Key = None,
 ) -> None:
     """Check a bundle, and write it as one web page that needs nothing else."""
+    _check_apart(bundle, output)
     _write_report(bundle, output, _key(key))
 
 
@@ -182,14 +186,19 @@ def replay(
         raise typer.BadParameter("give the model, and no other change", param_hint="--send")
     with open_store(home) as store, terminal.working("Replaying"):
         if send is not None:
-            last = store.session(session, create=False).settings
-            other = model_for(given, last, Config.load(store.home, config))
+            recorded = store.session(session, create=False)
+            other = model_for(given, recorded, Config.load(store.home, config))
             (out_json if json else reports.print_comparison)(store.compare(session, send, other))
             return
         result = store.replay(session, _agent(agent) if agent else None, **changes_for(given))
     out_json(result) if json else out(str(result))
     if not result.ok:
         raise typer.Exit(1)
+
+
+def _check_apart(bundle: Path, report: Path | None) -> None:
+    if report and report.resolve() == bundle.resolve():
+        raise typer.BadParameter("the report would replace the bundle, so give it another name")
 
 
 def _write_report(bundle: Path, output: Path, key: str | None) -> None:

@@ -19,7 +19,9 @@ _OWN_COMMANDS = {
 
 def run_chat(conversation: Conversation) -> None:
     with suppress(ImportError):
-        import readline  # noqa: F401  Importing it gives input() editing and history.
+        import readline  # Importing it gives input() editing and history.
+
+        readline.parse_and_bind("set enable-bracketed-paste on")  # Pasted lines are one message.
 
     note(f"Talking to {conversation.agent.model.name}. /help lists the commands.")
     files: list[str] = []
@@ -29,7 +31,7 @@ def run_chat(conversation: Conversation) -> None:
         try:
             line = input(f"[{len(files)} attached] > " if files else "> ").strip()
             word, _, rest = line.partition(" ")
-            if word == "/quit":
+            if word in ("/quit", "/exit"):
                 return None
             if word == "/help":
                 commands = {name: c.help for name, c in conversation.agent.commands.items()}

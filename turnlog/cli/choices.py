@@ -8,6 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from turnlog.cli.terminal import note
+from turnlog.errors import InvalidArgumentError
+from turnlog.projections import custody
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.code import code
 from turnlog.runtime.config import Config, Endpoint
@@ -16,7 +18,8 @@ from turnlog.runtime.providers import APIS
 from turnlog.runtime.sandbox import sandbox_problem
 from turnlog.runtime.toolbox import BUILT_IN, DEFAULT_TOOLS, load
 from turnlog.runtime.tools import Permissions, Tool
-from turnlog.sessions.endpoints import without_credentials
+from turnlog.session import Session
+from turnlog.sessions.endpoints import BASE_URLS, without_credentials
 from turnlog.sessions.events import Provider, Settings
 from turnlog.sessions.readings import Policy
 
@@ -47,14 +50,17 @@ class Choices(Struct, frozen=True):
         return bool(self.model or self.provider or self.endpoint)
 
 
-def agent_for(given: Choices, last: Settings | None, home: Path, *, quietly: bool = False) -> Agent:
+def agent_for(
+    given: Choices, session: Session | None, home: Path, *, quietly: bool = False
+) -> Agent:
+    last = session.settings if session else None
     config, tools = Config.load(home, given.config), _tools(given, last)
     if any(tool.function is code for tool in tools) and (problem := sandbox_problem()):
         tools = [tool for tool in tools if tool.function is not code]
         if not quietly:
             note(f"The code tool is not loaded. {problem}")
     return Agent(
-        model_for(given, last, config),
+        model_for(given, session, config),
         system=given.system if given.system is not None else last.system if last else "",
         tools=tools,
         workspace=given.workspace,
@@ -85,7 +91,30 @@ def _tool(name: str, needs_approval: bool) -> Tool:
     return Tool(BUILT_IN[name], needs_approval=needs_approval)
 
 
-def model_for(given: Choices, last: Settings | None, config: Config) -> Model:
+def model_for(given: Choices, session: Session | None, config: Config) -> Model:
+    """A key never goes to an address that only an imported bundle has named."""
+    model = _model(given, last := session.settings if session else None, config)
+    if session and last and model.base_url == last.base_url and not given.base_url:
+        known = [BASE_URLS[model.provider], os.environ.get(f"{model.api.variables}_BASE_URL")]
+        known += [endpoint.base_url for endpoint in config.endpoints.values()]
+        if _has_imported_settings(session) and all(
+            without_credentials(url) != model.base_url for url in known if url
+        ):
+            raise InvalidArgumentError(
+                f"session {session.name!r} was imported, and its model is at {model.base_url}. "
+                "Your key would go there, so give --base-url: that one, or your own."
+            )
+    return model
+
+
+def _has_imported_settings(session: Session) -> bool:
+    journal = session.journal
+    imported = custody.imported_upto(journal.home.log)
+    record = journal.history.record(journal.standing.settings or 1) if imported else None
+    return record is not None and record.version <= imported.get(record.stream, 0)
+
+
+def _model(given: Choices, last: Settings | None, config: Config) -> Model:
     """Flags come first, then an endpoint that is named now, the session, and the default one."""
     name = given.endpoint or _implied_endpoint(given, last, config)
     endpoint = config.endpoint(name) if name else Endpoint()

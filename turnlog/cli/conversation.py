@@ -22,6 +22,7 @@ from turnlog.errors import (
 from turnlog.session import Session
 from turnlog.session.ownership import Ownership
 from turnlog.sessions.control_events import ModelChosen
+from turnlog.sessions.recorded_events import ItemsAdded, RecordedRequest
 from turnlog.store import new_name
 
 
@@ -36,7 +37,9 @@ class Conversation:
         if name is not None:
             with suppress(SessionNotFoundError):
                 self.session = store.session(name, create=False)
-        self.agent = agent_for(given, self.session.settings if self.session else None, store.home)
+        self.agent = agent_for(given, self.session, store.home)
+        if self.session and _is_another_programs(self.session):
+            note("This session records another program. The model will not see that history.")
         if self.session and given.names_a_model and self.session.journal.control().model:
             self.session.journal.transact(lambda: [ModelChosen("", "")])  # A flag outranks /model.
 
@@ -99,6 +102,11 @@ class Conversation:
             finally:
                 printer.end_line()
                 terminal.status("")
+
+
+def _is_another_programs(session: Session) -> bool:
+    first = () if session.settings else session.transcript(1, 2)
+    return any(isinstance(entry.event, RecordedRequest | ItemsAdded) for entry in first)
 
 
 def _ask(session: Session) -> None:

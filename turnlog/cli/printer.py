@@ -44,6 +44,10 @@ class Printer:
             case FilesDecided():
                 for reading in heard.readings:
                     note(one_line(describe(reading)))
+                    if reading.kind == "binary" and reading.name.lower().endswith(
+                        (".heic", ".heif")
+                    ):
+                        note("To send it as an image, install turnlog[heic].")
             case AssistantMessage():
                 if heard.finish == "failed" and heard.text:
                     self.end_line()
@@ -56,10 +60,9 @@ class Printer:
             case RequestFailed():
                 self.end_line()
                 self._failure = heard.message
-            case RequestSent() if (
-                self._failure
-            ):  # If it is the last, it is the command's own error.
-                terminal.status(f"Trying again: {self._failure}")
+            case RequestSent():  # A failure that is the last is the command's own error.
+                cause = self._failure.replace(heard.url, "the server")
+                terminal.status(f"Trying again: {cause}" if cause else "Waiting for the model")
                 self._failure = ""
             case Withdrawn() | Compacted() | Goal():
                 note(one_line(summary(heard), 400))

@@ -90,8 +90,9 @@ def print_report(report: Report) -> None:
 
 def print_erasure(erasure: "Erasure") -> None:
     for lost in erasure.sessions:
-        what = "all of it" if lost.whole else f"content of events {_ranges(lost.events)}"
-        what += f", and requests {_ranges(lost.requests)}" if lost.requests else ""
+        lists = {"content of events": lost.events, "requests": lost.requests}
+        named = ", and ".join(f"{kind} {_ranges(each)}" for kind, each in lists.items() if each)
+        what = "all of it" if lost.whole else named or "a response"
         out(one_line(f"Goes: session {lost.name!r}{_WHY[lost.why]}: {what}"))
     for file in erasure.objects:
         what = f"{', '.join(file.names) or file.id[:19]} ({count(file.bytes, 'byte')})"

@@ -47,7 +47,11 @@ def run_host(
         logging.getLogger(name).setLevel(level)
 
     def configured(session: Session) -> Agent:
-        return agent_for(given, session.settings, store.home, quietly=True)
+        if not demo:
+            return agent_for(given, session, store.home, quietly=True)
+        if session.settings and session.settings.base_url != scripted.model.base_url:
+            raise InvalidArgumentError("this session has a real model, so --demo does not run it")
+        return scripted
 
     if demo:
         note("The model is scripted: it reads the files that you attach, and says what it saw.")
@@ -74,7 +78,7 @@ def run_host(
     trio.run(
         lambda: serve(
             store,
-            scripted if demo else configured,
+            configured,
             token,
             address=address,
             port=port,

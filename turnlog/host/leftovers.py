@@ -24,9 +24,8 @@ def _was_taken_up(session: Session) -> bool:
     Previewing one of its files, or erasing some of it, is not going on with it.
     """
     history = session.journal.history
-    spans = [span for _, event in custody.imports(session.journal.home.log) for span in event.spans]
-    imported = [last for stream, _, last in spans if stream == history.stream]
-    later = history.read(max([history.start.version, *imported]))
+    imported = custody.imported_upto(session.journal.home.log).get(history.stream, 0)
+    later = history.read(max(history.start.version, imported))
     return any(_goes_on(record.type) for record in later)
 
 

@@ -118,10 +118,14 @@ class ReplayTransport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
             return ReplayMismatchError(f"no further {target} was recorded: {expected}")
         with self._opened(session) as (history, objects):
             found, _ = rebuild(history, objects, *numbers[:_CANDIDATES])
+            erased = ["Part of the recording was erased, so it may be one of those."] * bool(
+                history.losses()
+            )
         bodies = {r.request.number: _comparable_of(r.request) for r in found}
         nearest = max(bodies, key=lambda number: shared_length(bodies[number], body))
         first = f"{target} differs from request {nearest}: - was recorded, and + is sent now."
-        return ReplayMismatchError("\n".join([first, *difference(bodies[nearest], body).lines()]))
+        lines = difference(bodies[nearest], body).lines()
+        return ReplayMismatchError("\n".join([first, *lines, *erased]))
 
 
 class _Stream(httpx2.SyncByteStream, httpx2.AsyncByteStream):

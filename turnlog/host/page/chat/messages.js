@@ -37,6 +37,13 @@ export function messageRows(session) {
     ),
   );
 
+  // An attempt that fails as the one just before it did says nothing new.
+  const repeats = new Set(
+    session.entries
+      .filter(({ event }, at, all) => event.message && event.message === all[at - 2]?.event.message)
+      .map(({ version }) => version),
+  );
+
   /** @param {Entry} entry @returns {Generator<Row>} */
   function* rows({ version, type, event, erased }) {
     const blocks = event.blocks ?? [];
@@ -62,6 +69,8 @@ export function messageRows(session) {
         yield [`${version} cut`, () => note(term("finish", event.finish))];
     } else if (type === "turn/end" && (event.ending ?? "done") !== "done") {
       yield [`${version}`, () => note(term("ending", event.ending))];
+    } else if (type === "request/failed" && repeats.has(version)) {
+      return;
     } else if (erased && type in NOTES) {
       yield [`${version}`, () => note(t("eventErased"))];
     } else if (type in NOTES) {
