@@ -1,21 +1,17 @@
 import os
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
-import httpx2
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import services
+from tests.host.process import TURNLOG, served
 from tests.provider import Provider
 from turnlog import Model, Store
 
 ROOT = Path(__file__).parent.parent
-TOKEN = "the-token-of-the-tests"
-TURNLOG = str(Path(sys.executable).with_name("turnlog"))
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -118,24 +114,6 @@ def serve(home, provider, tmp_path):
         def start(*words, port=0):
             model = [] if {"--demo", "--base-url"} & set(words) else ["--base-url", provider.url]
             log = tmp_path / "host.log"
-            process = subprocess.Popen(
-                [TURNLOG, "serve", "--port", str(port), "--home", home, *model, *map(str, words)],
-                stdout=subprocess.PIPE,
-                stderr=stack.enter_context(log.open("a")),
-                env={**os.environ, "TURNLOG_TOKEN": TOKEN},
-                text=True,
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            link = process.stdout.readline().strip()
-            assert link, log.read_text()
-            url = link.partition("/#")[0]
-            http = httpx2.Client(
-                base_url=url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=30
-            )
-            stack.enter_context(http)
-            return SimpleNamespace(
-                url=url, link=link, token=TOKEN, http=http, process=process, log=log
-            )
+            return stack.enter_context(served(home, log, *model, *words, port=port))
 
         yield start
