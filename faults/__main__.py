@@ -9,7 +9,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["soak"]
+NAMES = ["kill", "disk", "syncs", "soak"]
 
 parser = argparse.ArgumentParser("scripts/faults", description=__doc__)
 commands = parser.add_subparsers(required=True)
