@@ -156,6 +156,12 @@ class SQLiteRecorder(Recorder):
                 cursor.execute("VACUUM")
             finally:
                 cursor.execute("PRAGMA temp_store = MEMORY")
+        self.empty_journal()
+
+    def empty_journal(self) -> None:
+        """Move every commit into the main file. Closing does too, but says nothing if it fails."""
+        with self._writing, self.use():
+            cursor = self._writer.cursor()
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             if cursor.fetchone()[0]:
                 raise StorageError(f"another program has kept a read of {self.path} open")

@@ -77,9 +77,11 @@ def _copy(home: Home, target: Path, progress: Progress) -> Backup:
                     file.write((home.path / name).read_bytes())
     events, draft = home.log.size(), target / f"{FILE}.draft"
     [(_, first)] = home.log.recorder.ledger(0, 1)
-    with closing(Log(SQLiteRecorder(draft, lambda: Beginning(first)))) as log:
+    recorder = SQLiteRecorder(draft, lambda: Beginning(first))
+    with closing(Log(recorder)) as log:
         copy_events(home.log, log, events, progress)
         log.announce(lambda: Copied(new_id()), home.actor)
+        recorder.empty_journal()  # The journal is not renamed with the draft.
     stored, objects = list(home.objects.stored()), Objects(target)
     done, total = 0, sum(found.size for found in stored)
     with disk.writing(target):
