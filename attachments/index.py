@@ -131,6 +131,7 @@ class Index:
             if copied:
                 draft.rename(self._path)
             shutil.rmtree(draft, ignore_errors=True)
+            disk.sync(self._path.parent)  # Or power loss could bring the old files back.
 
     def _run(
         self, work: Callable[["lmdb.Transaction[bytes]"], _T], write: bool = False

@@ -227,6 +227,7 @@ class Objects:
             with suppress(OSError):  # Even its folder tells two digits of the digest.
                 if self.pins.alone:  # Or a writer might be about to use it.
                     path.parent.rmdir()
+                    disk.sync(path.parent.parent)
 
 
 def read(objects: Contents, object_id: str) -> bytes:
