@@ -10,6 +10,7 @@ from pathlib import Path
 
 from faults import model
 from faults.load import Client
+from faults.victim import STUCK_SECONDS
 from tests.host.process import served
 from turnlog import Store
 
@@ -26,6 +27,7 @@ def run(folder: Path, seed: int, minutes: float = 30, rounds: int = 0) -> Iterat
     """With `rounds`, it does that many with no rest, whatever the time."""
     home, samples = folder / "home", []
     with (
+        ThreadPoolExecutor(CLIENTS) as pool,  # It waits for the clients, so the host ends first.
         model.provider() as provider,
         served(
             home,
@@ -33,16 +35,15 @@ def run(folder: Path, seed: int, minutes: float = 30, rounds: int = 0) -> Iterat
             *("--base-url", provider.url, "--model", "m", "--tools", "read,search,code"),
             *("--checkpoint-every", 60),
         ) as host,
-        ThreadPoolExecutor(CLIENTS) as pool,
     ):
         clients = [Client(host, f"client{number}", seed) for number in range(CLIENTS)]
-        clients[0].converse()
+        pool.submit(clients[0].converse).result(STUCK_SECONDS)
         end = time.monotonic() + 60 * minutes
         while len(samples) < rounds if rounds else time.monotonic() < end:
             start = time.monotonic()
             work = [clients[0].audit, *(client.converse for client in clients[1:])]
             for done in [pool.submit(action) for action in work]:
-                done.result()
+                done.result(STUCK_SECONDS)
             clients.insert(0, clients.pop())
             samples.append(_sample(host.process.pid))
             print(f"round {len(samples)}: {samples[-1]}", file=sys.stderr)

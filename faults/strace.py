@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +56,9 @@ def traced(pid: int, file: Path, *injections: str) -> Iterator[list[Call]]:
             yield calls
         finally:
             strace.terminate()
-            strace.communicate()
+            with suppress(subprocess.TimeoutExpired):
+                strace.communicate(timeout=10)
+            strace.kill()
     calls += parse(file.read_text())
 
 

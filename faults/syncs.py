@@ -30,7 +30,9 @@ def run(folder: Path, seed: int, only: str = "") -> Iterator[str]:
             with stage.victim(name, partial(_work, name)) as victim:
                 existing = [*stage.folder.rglob("*")]
                 with strace.traced(victim.pid, stage.folder / "trace") as calls:
-                    problems = victim.finish()
+                    victim.go()
+                    victim.listen()
+                problems = victim.finish()
             kinds = Counter(filter(None, map(_acknowledged, calls)))
             syncs = sum(call.name in strace.SYNCS for call in calls)
             print(f"{name}: {syncs} syncs, acknowledged {dict(kinds)}")
@@ -67,5 +69,6 @@ def _acknowledged(call: Call) -> str | None:
     return found[1] or "request" if found else None
 
 
-def _work(name: str, scene: Scene, _: Line) -> None:
+def _work(name: str, scene: Scene, line: Line) -> None:
     OPERATIONS[name].run(scene)
+    line.pause()  # strace can hang if it lets go of a process that is exiting.
