@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from faults.scene import DATA, EXPIRED, ORPHAN, SECRET, SECRET_FILE, SECRET_NAME, Scene
 from tests.samples import logged, picture, traces
-from turnlog import Store
+from turnlog import Store, disk
 from turnlog.attachments.ingest import Handover
 from turnlog.replay.bundle_audit import sound_bundle
 from turnlog.session.receipts import Receipt
@@ -95,6 +95,15 @@ class Tus(Operation):
         )
         uploads.save(replace(upload, done=done))
         return done.receipt
+
+
+class TusAfterCrash(Tus):
+    """A host was killed after it wrote the last byte, and before it synced."""
+
+    def _send(self, scene, upload):
+        with disk.writing(scene.home), Resumables(scene.home).data(upload).open("ab") as file:
+            file.write(DATA[file.tell() :])
+        return super()._send(scene, upload)
 
 
 class Compaction(Operation):
@@ -195,6 +204,7 @@ OPERATIONS = {
     "extraction": Extraction(),
     "upload": Upload(),
     "tus": Tus(),
+    "tus-after-crash": TusAfterCrash(),
     "compaction": Compaction(),
     "import": Import(),
     "erase-session": EraseSession(),
