@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Handover(Struct, frozen=True):
-    """A synced file on the store's disk, never to change, to be linked rather than copied."""
+    """A file on the store's disk, never to change, to be linked rather than copied."""
 
     path: Path
 

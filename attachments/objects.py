@@ -82,6 +82,7 @@ class Objects:
         second_name = file.with_name(f"{file.name}.staged")
         try:
             with disk.writing(file), file.open("rb") as source:
+                os.fsync(source.fileno())  # Its writer may have been killed before it could.
                 second_name.unlink(missing_ok=True)
                 second_name.hardlink_to(file)
                 digest = hashlib.file_digest(source, "sha256").hexdigest()
