@@ -88,7 +88,7 @@ class Objects:
                 digest = hashlib.file_digest(source, "sha256").hexdigest()
             yield Staged(second_name, f"sha256:{digest}", file.stat().st_size)
         finally:
-            second_name.unlink(missing_ok=True)
+            disk.discard(second_name)
 
     def publish(self, staged: Staged, name: str | None = None) -> None:
         """Make staged bytes a durable object, and link it by `name` if that is given."""
@@ -202,8 +202,8 @@ class Objects:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield Path(name)
         finally:
-            Path(name).unlink(missing_ok=True)
             os.close(descriptor)
+            disk.discard(Path(name))
 
     def sweep(self, *, dry_run: bool = False) -> list[int]:
         """Remove the scratch files of processes that were killed, and give their sizes."""

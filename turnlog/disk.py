@@ -39,6 +39,12 @@ def remove(path: Path) -> None:
         sync(path.parent)
 
 
+def discard(path: Path) -> None:
+    """Remove a scratch file, if it is there. Power loss may bring it back."""
+    with writing(path):
+        path.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A private file that becomes `path` durably if all goes well, and is otherwise gone."""
@@ -52,7 +58,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.replace(path)
             sync(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        discard(draft)
 
 
 @contextmanager
