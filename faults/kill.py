@@ -26,6 +26,7 @@ def run(folder: Path, seed: int, kills: int = 1000, only: str = "") -> Iterator[
             delay = dice.uniform(0, seconds[name])
             with stage.victim(name, partial(_work, name)) as victim:
                 victim.go()
+                victim.listen(until="began")
                 time.sleep(delay)
                 os.kill(victim.pid, signal.SIGKILL)
                 victim.listen()
@@ -38,7 +39,8 @@ def run(folder: Path, seed: int, kills: int = 1000, only: str = "") -> Iterator[
         print(f"{name}: {landed[name]} kills, {acknowledged[name]} after an acknowledgement")
 
 
-def _work(name: str, scene: Scene, _: Line) -> None:
+def _work(name: str, scene: Scene, line: Line) -> None:
+    line.report("began")
     OPERATIONS[name].run(scene)
     scene.close()
 

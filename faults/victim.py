@@ -64,14 +64,13 @@ class Victim:
     def go(self) -> None:
         self._end.send(b".")
 
-    def listen(self) -> bool:
-        """Take its reports until it pauses, or else ends. Says whether it paused."""
+    def listen(self, until: str = "paused") -> None:
+        """Take its reports up to one of this kind, or else until it ends."""
         for line in self._lines:
             kind, value = json.loads(line)
-            if kind == "paused":
-                return True
+            if kind == until:
+                return
             self.reports[kind].append(value)
-        return False
 
     def finish(self) -> list[str]:
         """Let it run to its end, and give its problems."""
