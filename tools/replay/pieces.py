@@ -59,7 +59,7 @@ class Pieces:
             raise DamageError("payload", detail, self._version)
         try:
             return unpack_piece(packed)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             detail = f"piece {number} is unreadable: {error}"
             raise DamageError("recipe", detail, self._version) from error
 
