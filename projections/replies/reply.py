@@ -71,7 +71,7 @@ class Reply(ABC):
         return ToolCall(unique, well_formed(str(name or "unnamed")), well_formed(arguments), extra)
 
     def _count(self, input: object, output: object, cached: object) -> None:
-        counts = (n if isinstance(n, int) and 0 < n < 2**53 else 0 for n in (input, output, cached))
+        counts = (n if type(n) is int and 0 < n < 2**53 else 0 for n in (input, output, cached))
         self.usage = Usage(*counts)
 
     @abstractmethod
