@@ -51,7 +51,8 @@ class MessagesReply(Reply):
     def _delta(self, index: int, delta: Json) -> str:
         block = self._blocks[index]
         if delta.pop("type") == "citations_delta":
-            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            block["citations"] = block.get("citations") or []
+            block["citations"].append(delta["citation"])
             return ""
         for field, fragment in delta.items():
             if isinstance(fragment, str):
