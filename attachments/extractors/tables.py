@@ -24,6 +24,7 @@ def table(rows: Iterable[Row]) -> Iterator[str]:
             limits.CELLS.check(cells)
             yield "\n".join([*lines, ""])
             lines, size = [], 0
+    limits.CELLS.check(cells)
     yield "\n".join([*lines, ""])
 
 
