@@ -25,6 +25,7 @@ LONGEST_WAIT_SECONDS = 120
 _CONNECT_SECONDS = 10
 _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_EVENT_BYTES = 64 * 2**20
+_MAX_REPLY_BYTES = 128 * 2**20
 _MAX_MESSAGE_CHARACTERS = 2000
 
 _T = TypeVar("_T")
@@ -107,12 +108,15 @@ async def _read(
     response: httpx2.Response, reply: Reply, heard: Callable[[str | None], None]
 ) -> None:
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-        await response.aread()
-        return heard(reply.feed(response.text))
+        _check_size(len(body := await _start_of(response, _MAX_REPLY_BYTES)))
+        # JSON is UTF-8, whatever charset the header names.
+        return heard(reply.feed(body.decode(errors="replace")))
+    size = 0
     async with _finishing(
         response, aiter(httpx2.EventSource(response, _MAX_EVENT_BYTES))
     ) as events:
         async for event in events:
+            _check_size(size := size + len(event.data))
             if event.event == "error":
                 raise reported_error(event.data)
             if event.data.strip() not in ("", "[DONE]"):
@@ -120,12 +124,24 @@ async def _read(
     return None
 
 
-async def _refusal(request: Request, response: httpx2.Response) -> ProviderError:
-    data = b""
+def _check_size(size: int) -> None:
+    if size > _MAX_REPLY_BYTES:
+        raise ProviderError(f"the reply is over {_MAX_REPLY_BYTES >> 20} MiB, so it was given up")
+
+
+async def _start_of(response: httpx2.Response, most: int) -> bytearray:
+    """The body, as far as the chunk that takes it past `most` bytes."""
+    data = bytearray()
     async with _finishing(response, response.aiter_bytes()) as chunks:
         async for chunk in chunks:
-            if len(data := data + chunk) > _MAX_ERROR_BYTES:
+            data += chunk
+            if len(data) > most:
                 break
+    return data
+
+
+async def _refusal(request: Request, response: httpx2.Response) -> ProviderError:
+    data = await _start_of(response, _MAX_ERROR_BYTES)
     status, body, wait = response.status_code, data.decode(errors="replace"), _retry_after(response)
     passing = status >= 500 or status in (408, 409) or (status == 429 and not is_out_of_quota(body))
     passing = {"true": True, "false": False}.get(
