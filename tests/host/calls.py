@@ -102,3 +102,9 @@ def deleted_files(host, home):
             if (path := link.readlink()).is_relative_to(home) and path.name.endswith("(deleted)"):
                 sizes.append(link.stat().st_size)
     return sizes
+
+
+def peak_memory(host):
+    """The most that the host has had in RAM, in bytes."""
+    status = Path(f"/proc/{host.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
