@@ -2,17 +2,17 @@ import hashlib
 import io
 import os
 import random
+import shutil
 import socket
 import time
-from types import SimpleNamespace
 
 import pytest
 from tusclient.client import TusClient
 
 from tests.formats import use
-from tests.host.calls import PART, TUS, S, begin, eventually, refused, say
+from tests.host.calls import PART, TUS, S, begin, eventually, peak_memory, refused, say
 from tests.samples import staged
-from turnlog import disk, errors
+from turnlog import errors
 from turnlog.session.resumable import Resumables
 
 DATA = random.Random(0).randbytes(5 * 2**20 + 7)
@@ -41,21 +41,25 @@ def test_a_wrong_token_or_a_size_that_would_fill_the_disk_is_refused_before_any_
     say(host, "the log can still be written")
 
 
-def test_room_is_kept_for_the_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=300 * 2**20, total=2**40)
-    )
-    disk.check_room(tmp_path, 40 * 2**20)
-    with pytest.raises(errors.DiskFullError):
-        disk.check_room(tmp_path, 50 * 2**20)
-
-
 def test_a_broken_upload_leaves_nothing(home, host):
     with begin(host, "POST", f"{S}/uploads?name=a", len(DATA)) as connection:
         connection.sendall(DATA[: 3 * 2**20])
         eventually(lambda: any(path.stat().st_size for path in staged(home)))
     eventually(lambda: not staged(home))
     assert (objects(home), host.http.get(S).json()["version"]) == ([], 1)
+
+
+def test_a_huge_upload_takes_flat_memory_and_its_abort_leaves_nothing(home, host):
+    if shutil.disk_usage(home).free < 3 * 2**30:
+        pytest.skip("the host would refuse it, for want of room")
+    host.http.post(f"{S}/uploads", content=DATA)
+    before = peak_memory(host)
+    with begin(host, "POST", f"{S}/uploads?name=a", int(2.19 * 2**30)) as connection:
+        for _ in range(40):
+            connection.sendall(DATA)
+        eventually(lambda: sum(path.stat().st_size for path in staged(home)) > 38 * len(DATA))
+    eventually(lambda: not staged(home))
+    assert (peak_memory(host) - before < 64 * 2**20, len(objects(home))) == (True, 1)
 
 
 def test_a_childs_session_takes_no_upload(host, provider):

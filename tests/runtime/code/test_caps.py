@@ -83,3 +83,31 @@ async def test_long_output_keeps_its_ends_and_a_flood_is_stopped(printed, limit)
     assert lines == ["start", "[5,000 bytes of output are left out here.]", "last"]
     lines = await printed("import time; print('x' * 2**21); time.sleep(20)")
     assert lines[-1] == "[The code was stopped at the limit of 1 MiB of output.]"
+
+
+async def test_open_files_are_capped(printed):
+    source = "attempt(os.dup2, 1, 255); attempt(os.dup2, 1, 256)"
+    assert await printed(source) == ["done", "Bad file descriptor"]
+
+
+async def test_one_file_is_capped_even_in_the_workspace(printed, limit, workspace):
+    limit(scratch_bytes=MIB)
+    source = "for size in (2**20, 2**20 + 1): attempt(os.truncate, 'workspace/lock', size)"
+    lines = await printed(source, workspace=workspace, permissions="workspace-write")
+    assert lines == ["done", "File too large"]
+
+
+@pytest.mark.parametrize("more", [0, 1])
+async def test_output_is_cut_and_stopped_only_past_its_limits(printed, more):
+    for most, note in ((30_000, "left out"), (16 * MIB, "was stopped")):
+        lines = await printed(f"print(end='x' * {most + more})")
+        assert any(note in line for line in lines) == bool(more)
+
+
+@pytest.mark.parametrize("more", [0, 1])
+async def test_files_are_left_out_only_past_their_limits(run, limit, more):
+    limit(returned_bytes=MIB)
+    many = await run(f"for n in range({50 + more}): open(str(n), 'w').close()")
+    large = await run(f"open('large', 'w').truncate({MIB + more})")
+    assert (len(many.blocks[1:]), len(large.blocks[1:])) == (50, 1 - more)
+    assert ("Not returned" in many.text) == ("Not returned" in large.text) == bool(more)
