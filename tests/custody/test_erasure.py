@@ -1,6 +1,8 @@
 import json
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -266,6 +268,18 @@ def test_no_page_keeps_a_copy_of_a_row_that_was_moved(home, store):
     for session in sessions[:12]:
         store.erase(session.name)
         assert traces(home, f"<{session.name} secret>".encode()) == []
+
+
+def test_no_free_page_keeps_a_copy_that_another_program_left(home, store, session):
+    session.say("a secret of some length")
+    with closing(sqlite3.connect(home / "log.sqlite3")) as database:
+        database.executescript("""
+            PRAGMA secure_delete = OFF;
+            CREATE TABLE copies AS SELECT zeroblob(50000), state, zeroblob(50000) FROM events;
+            DROP TABLE copies;
+        """)
+    store.erase("s")
+    assert traces(home, b"a secret of some length") == []
 
 
 def test_a_damaged_session_can_still_be_erased(home, store, session):

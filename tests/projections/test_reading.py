@@ -229,3 +229,15 @@ def test_an_upload_is_unseen_and_makes_no_writer_stale(store, session):
     receipt = store.session("s").stage(b"words", "a.txt")
     assert session.log_request().body == before
     session.say("", [receipt])
+
+
+@pytest.mark.parametrize(("text_tokens", "whole"), [(100_000, True), (40_000, False)])
+def test_three_long_sheets_arrive_whole_or_the_cut_is_stated(store, session, text_tokens, whole):
+    session.configure(limits=Limits(text_tokens=text_tokens))
+    session.say("", [store.attach(workbook(5000, A="a", B="b", C="c"), "a.xlsx")])
+    body = session.log_request().body
+    rows = [len(re.findall(rb"\\n%b \d+\\t" % word, body)) for word in (b"a", b"b", b"c")]
+    assert (rows == [5000] * 3, b"The file is too long: its text is cut" in body) == (
+        whole,
+        not whole,
+    )

@@ -10,7 +10,7 @@ from tests import independent_verifier
 from tests.custody.crashes import killed_after
 from tests.formats import Say, use
 from tests.replay.forgery import Forgery, content
-from tests.samples import picture, sql, traces
+from tests.samples import ODD_TEXT, picture, sql, traces
 from turnlog import Agent, AssistantMessage, Store, errors, read, subagent, verify_bundle
 
 
@@ -223,3 +223,12 @@ def test_an_import_that_is_killed_adds_nothing_and_can_be_done_again(small, bund
         assert store.import_bundle(bundle).events == 9
         assert store.verify().ok
         assert bodies(store, "f") == bodies(small, "f")
+
+
+def test_odd_text_travels_in_messages_keys_and_names(store, other, tmp_path):
+    store.session(ODD_TEXT).say(ODD_TEXT, key=ODD_TEXT)
+    store.export(ODD_TEXT, tmp_path / "bundle")
+    assert other.import_bundle(tmp_path / "bundle").session == ODD_TEXT
+    session = other.session(ODD_TEXT, create=False)
+    assert session.say(ODD_TEXT, key=ODD_TEXT) == 2
+    assert [message.text for message in session.view()] == [ODD_TEXT]

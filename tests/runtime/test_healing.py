@@ -109,6 +109,16 @@ def test_when_attachments_add_up_to_a_413_older_ones_become_handles(
     assert store.diff("s", 4, 5).cause.type == "context/withdrawn"
 
 
+def test_a_413_costs_no_summary_even_where_the_talk_outweighs_the_files(store, session, provider):
+    agent = Agent(Model("m", provider.url), tools=[read])
+    for _ in range(5):
+        agent.run_sync(session, "words " * 2000)
+    provider.script = [(413, "too large")]
+    agent.run_sync(session, "more", [store.attach(pdf("x"), name) for name in "ab"])
+    assert set(readers(session).values()) == {"handle"}
+    assert logged(session, "compaction/started") == []
+
+
 def test_reasoning_that_the_provider_disowns_is_dropped(session, provider, model):
     provider.script = [
         Say("one", thinking="secret thoughts"),

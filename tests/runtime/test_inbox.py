@@ -89,6 +89,18 @@ def test_a_cancel_stops_the_tools_and_keeps_what_finished(store, session, provid
     assert agent.run_sync(session, "again").text == "ok"
 
 
+async def test_a_result_that_arrives_with_the_cancel_is_kept(session, provider, agent):
+    async def work() -> str:
+        scope.cancel()
+        return "finished"
+
+    provider.script = [Say(calls=[("work", {})])]
+    with trio.CancelScope() as scope:
+        await Agent(agent().model, tools=[work]).run(session, "go")
+    assert [(r.outcome, r.text) for r in logged(session, "tool/result")] == [("ok", "finished")]
+    assert [end.ending for end in logged(session, "turn/end")] == ["cancelled"]
+
+
 def test_a_message_sent_during_a_cancel_starts_the_next_turn(store, session, provider, agent):
     over = threading.Event()
 

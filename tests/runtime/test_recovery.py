@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
 from tests.formats import Say, use
 from tests.samples import logged
 from turnlog import Agent, Model, Store, Tool, errors
+from turnlog.session.ownership import Ownership
 
 HOST = """
 import os, sys
@@ -127,6 +129,17 @@ def test_a_second_owner_is_refused_and_one_that_was_taken_over_writes_nothing(
         1,
         2,
     ]
+
+
+def test_an_owner_is_fenced_off_before_the_one_that_took_over_has_written(store, session):
+    with closing(Ownership(session.journal)):
+        session.say("mine")
+        with (
+            closing(Ownership(store.session("s").journal, take_over=True)),
+            pytest.raises(errors.VersionConflictError),
+        ):
+            session.say("too late")
+    assert [message.text for message in logged(store.session("s"), "user/message")] == ["mine"]
 
 
 @pytest.mark.parametrize("allowed", [True, False])
