@@ -120,9 +120,8 @@ class SearchIndex:
 
     def remove(self, text_id: str) -> None:
         """Delete all that is held of one text, including what a crash left unfinished."""
-        with disk.writing(self._folder):
-            for file in self._folder.glob(f"{self._file(text_id).stem}.*"):
-                disk.remove(file)
+        for file in self._folder.glob(f"{self._file(text_id).stem}.*"):
+            disk.remove(file)
 
     def texts(self) -> set[str]:
         """The ids of those that anything is held of."""

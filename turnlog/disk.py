@@ -34,7 +34,7 @@ def sync(path: Path) -> None:
 
 def remove(path: Path) -> None:
     """Remove a file or a whole folder, if it is there, so that power loss cannot bring it back."""
-    with suppress(FileNotFoundError):
+    with writing(path), suppress(FileNotFoundError):
         (shutil.rmtree if path.is_dir() else os.unlink)(path)
         sync(path.parent)
 
