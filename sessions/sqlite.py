@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -161,10 +162,14 @@ class SQLiteRecorder(Recorder):
     def empty_journal(self) -> None:
         """Move every commit into the main file. Closing does too, but says nothing if it fails."""
         with self._writing, self.use():
-            cursor = self._writer.cursor()
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            if cursor.fetchone()[0]:
-                raise StorageError(f"another program has kept a read of {self.path} open")
+            cursor, deadline = self._writer.cursor(), time.monotonic() + LOCK_TIMEOUT_SECONDS
+            while True:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                if not cursor.fetchone()[0]:
+                    break
+                if time.monotonic() > deadline:
+                    raise StorageError(f"another program has kept a read of {self.path} open")
+                time.sleep(0.01)  # SQLite waits for readers, but not for another's checkpoint.
         with disk.writing(self.path):  # Or power loss could bring the old journal back.
             disk.sync(self.path.with_name(f"{self.path.name}-wal"))
 
