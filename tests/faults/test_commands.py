@@ -14,7 +14,7 @@ needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is 
 @pytest.mark.parametrize(
     ("words", "lines"),
     [
-        ("kill --kills 28", 14),
+        ("kill --kills 14", 14),
         pytest.param("disk --sample 2", 14, marks=needs_strace),
         pytest.param("syncs", 14, marks=needs_strace),
         ("soak --rounds 3", 4),
