@@ -1,5 +1,6 @@
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -66,10 +67,17 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session", autouse=True)
+def s3_starting(request):
+    """It takes some 20 s, which pass while other tests run."""
+    wanted = any("s3" in item.fixturenames for item in request.session.items)
+    with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        yield wanted and thread.submit(stack.enter_context, services.S3())
+
+
 @pytest.fixture(scope="session")
-def s3():
-    with services.S3() as server:
-        yield server
+def s3(s3_starting):
+    return s3_starting.result()
 
 
 @pytest.fixture

@@ -41,7 +41,8 @@ class Service:
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="turnlog-service-"))
-        self._names = 0
+        self._names, self._stack = 0, ExitStack()
+        self._stack.callback(shutil.rmtree, self.folder)
         try:
             self._set_up()
             self.start()
@@ -51,24 +52,28 @@ class Service:
         return self
 
     def __exit__(self, *_):
-        self.stop()
-        shutil.rmtree(self.folder)
+        self._stack.close()
 
     def start(self):
-        with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(
-                self._command(), stdout=log, stderr=log, cwd=self.folder, user=self.user
-            )
-        deadline = time.monotonic() + 90
-        while not self._ready():
-            alive = self.process.poll() is None and time.monotonic() < deadline
-            assert alive, (self.folder / "log").read_text()[-3000:]
-            time.sleep(0.1)
+        self.process = self._run(self._command(), until=self._ready)
 
     def stop(self):
-        if process := getattr(self, "process", None):
-            process.send_signal(self.stop_signal)
-            process.wait()
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+    def _run(self, command, until):
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=self.folder, user=self.user
+            )
+        self._stack.callback(process.wait)
+        self._stack.callback(process.send_signal, self.stop_signal)
+        deadline = time.monotonic() + 90
+        while not until():
+            alive = process.poll() is None and time.monotonic() < deadline
+            assert alive, (self.folder / "log").read_text()[-3000:]
+            time.sleep(0.1)
+        return process
 
     def _new_name(self):
         self._names += 1
@@ -108,6 +113,11 @@ class Postgres(Service):
 
 
 class S3(Service):
+    """SeaweedFS takes no writes for 15 s after its master starts, so that is started only once.
+
+    `stop` and `start` act on its S3 gateway, which is a process of its own.
+    """
+
     bucket = "turnlog"
 
     def new_url(self):
@@ -131,13 +141,21 @@ class S3(Service):
         self.client = boto3.Session("turnlog", PASSWORD, region_name="us-east-1").client(
             "s3", endpoint_url=self.endpoint, config=Config(retries={"total_max_attempts": 1})
         )
+        names = [f"{p}.port{g}" for p in ("master", "volume", "filer") for g in ("", ".grpc")]
+        ports = [f"-{name}={port}" for name, port in zip(names, self._ports, strict=False)]
+        options = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -filer"
+        options += " -master.peers=none -master.volumeSizeLimitMB=1024 -volume.max=100"
+        self._run([self._weed, "server", *options.split(), *ports], until=self._filer_listens)
+
+    def _filer_listens(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self._ports[5])):
+            return True
+        return False
 
     def _command(self):
-        names = [f"{p}.port{g}" for p in ("master", "volume", "filer", "s3") for g in ("", ".grpc")]
-        ports = [f"-{name}={port}" for name, port in zip(names, self._ports, strict=True)]
-        options = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3"
-        options += " -s3.config=s3.json -s3.port.iceberg=0 -master.volumeSizeLimitMB=1024"
-        return [self._weed, "server", *options.split(), "-volume.max=100", *ports]
+        options = "-ip.bind=127.0.0.1 -config=s3.json -port.iceberg=0 -filer=127.0.0.1:{}.{}"
+        options += " -port={} -port.grpc={}"
+        return [self._weed, "s3", *options.format(*self._ports[4:]).split()]
 
     def _ready(self):
         from botocore.exceptions import BotoCoreError, ClientError
@@ -145,5 +163,7 @@ class S3(Service):
         with suppress(BotoCoreError, ClientError):
             if not self.client.list_buckets().get("Buckets"):
                 self.client.create_bucket(Bucket=self.bucket)
-            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=os.urandom(4096))
+            for _ in range(2):  # The very first gets through before the wait begins.
+                self.client.put_object(Bucket=self.bucket, Key="ready", Body=os.urandom(4096))
+            return True
         return False
