@@ -1,6 +1,7 @@
 """A folder in an S3-compatible bucket. Its failures come as our errors, with no key in them."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,6 +16,13 @@ PART_BYTES = 16 * 2**20
 
 _READ_BYTES = 2**20
 _MISSING = ("404", "NoSuchKey")
+_CAUSES = {
+    "403": "access is denied",
+    "AccessDenied": "access is denied",
+    "InvalidAccessKeyId": "it does not know the access key",
+    "SignatureDoesNotMatch": "the secret key is wrong",
+    "NoSuchBucket": "there is no such bucket",
+}
 
 
 class Blob(Struct, frozen=True):
@@ -35,8 +43,8 @@ class Bucket:
                 raise ValueError
         except ValueError:
             raise InvalidArgumentError(
-                "the objects URL must look like s3://BUCKET/PREFIX, and may have "
-                "?endpoint_url=URL and region=NAME"
+                "the objects URL must look like s3://BUCKET/PREFIX, and may have ?endpoint_url=URL "
+                "and region=NAME. In s3://KEY:SECRET@BUCKET, percent-encode special characters."
             ) from None
         self._bucket, self.name = host, f"the bucket {host}"
         self._prefix = "".join(f"{p}/" for p in [*unquote(parts.path).split("/"), folder] if p)
@@ -117,8 +125,7 @@ class Bucket:
                 raise StorageError(f"cannot use {self.name}: {cause}") from None
             if (code := refusal.response.get("Error", {}).get("Code")) in _MISSING:
                 raise FileNotFoundError from None
-            hint = {"403": "access is denied", "NoSuchBucket": "there is no such bucket"}
-            raise StorageError(f"cannot use {self.name}: {hint.get(code, code)}") from None
+            raise StorageError(f"cannot use {self.name}: {_CAUSES.get(code, code)}") from None
 
     def _connected(self) -> Any:
         import boto3
@@ -137,6 +144,9 @@ class Bucket:
                 )
                 try:
                     self._client = boto3.Session().client("s3", config=config, **self._options)
+                    weakref.finalize(self, self._client.close)
                 except ValueError:
-                    raise InvalidArgumentError("the bucket's endpoint is not a URL") from None
+                    raise InvalidArgumentError(
+                        "the bucket's endpoint or region is invalid"
+                    ) from None
             return self._client

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnlog.attachments.bucket import Bucket
-from turnlog.attachments.objects import Objects, Staged, Stored, checked, file_chunks
+from turnlog.attachments.objects import LEFT, Objects, Staged, Stored, checked, file_chunks
 from turnlog.errors import ConfigError, DamageError
 from turnlog.locks import Locks
 
@@ -20,6 +20,7 @@ _CHECKED_KEPT = 10_000
 
 class BucketObjects(Objects):
     folder = "cache"
+    is_cache = True
 
     def __init__(self, home: Path, locks: Locks, bucket: Bucket) -> None:
         super().__init__(home, locks)
@@ -32,12 +33,14 @@ class BucketObjects(Objects):
     def path(self, object_id: str) -> Path:
         """A copy that matches the digest. There is no file at it if the bucket has none."""
         file = self.local_path(object_id)
-        with suppress(FileNotFoundError):
+        try:
             if not self._is_cached(object_id):
-                with self.pins.pinned(), self.stage(self.unchecked(object_id)) as staged:
-                    if staged.id != object_id:
-                        raise DamageError("object", f"{object_id} does not match its digest")
+                with self.pins.pinned(), self.stage(self.chunks(object_id)) as staged:
                     self._cache(staged, in_use=True)
+        except DamageError:
+            if self.bucket.size(_key(object_id)) is not None:
+                raise
+        with suppress(FileNotFoundError):
             os.utime(file, ns=(time.time_ns(), file.stat().st_mtime_ns))
         return file
 
@@ -48,8 +51,22 @@ class BucketObjects(Objects):
     def publish(self, staged: Staged, name: str | None = None) -> None:
         """It is sent even if it is there: that mends a damaged copy, and tells `gc` it is new."""
         with self.pins.pinned():
-            self.bucket.upload(_key(staged.id), staged.path)
+            self.check_in_service()
+            self.receive(staged)
             self._cache(staged, in_use=False)
+
+    def receive(self, staged: Staged) -> None:
+        self.bucket.upload(_key(staged.id), staged.path)
+
+    def has_left(self) -> bool:
+        return any(self.bucket.listed(LEFT))
+
+    def set_left(self, left: bool) -> None:
+        if left:
+            with self.scratch_file() as empty:
+                self.bucket.upload(LEFT, empty)
+        else:
+            self.bucket.delete(LEFT)
 
     def size(self, object_id: str) -> int | None:
         """With a pin, the bucket is asked: the cache may still have what another host removed."""
@@ -69,11 +86,13 @@ class BucketObjects(Objects):
             yield Stored(blob.key.replace(_FOLDER, "sha256:"), blob.size, blob.modified)
 
     def remove(self, object_id: str) -> None:
+        self.pins.confirm()
         self.bucket.delete(_key(object_id))
-        super().remove(object_id)
+        self.forget(object_id)
 
     def sweep_all(self) -> None:
         super().sweep_all()
+        self.pins.confirm()
         self.bucket.abort_uploads(_FOLDER)
 
     def _is_cached(self, object_id: str) -> bool:

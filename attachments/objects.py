@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,10 +19,12 @@ from msgspec import Struct
 from turnlog import disk
 from turnlog.attachments.names import FILES, ROOT, file_path
 from turnlog.attachments.pins import Pins
-from turnlog.errors import DamageError
+from turnlog.errors import DamageError, StorageError
 from turnlog.locks import FileLocks, Locks
 
 CHUNK_BYTES = 4 * 2**20
+LEFT = "left"
+"""The name of an empty file beside objects that have been moved."""
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EMLINK, errno.EXDEV, errno.ENOTSUP, errno.ENOSYS}
 
@@ -50,6 +52,8 @@ class Contents(Protocol):
 
 class Objects:
     folder = "file-objects"
+    is_cache = False
+    """Whether this disk has only copies."""
 
     def __init__(self, home: Path, locks: Locks | None = None) -> None:
         self.pins = Pins(locks or FileLocks(home / "locks"))
@@ -93,9 +97,34 @@ class Objects:
     def publish(self, staged: Staged, name: str | None = None) -> None:
         """Make staged bytes a durable object, and link it by `name` if that is given."""
         with self.pins.pinned():
+            self.check_in_service()
             self.place(staged)
             if name:
                 self.link(staged.id, name)
+
+    def receive(self, staged: Staged) -> None:
+        """Only the primary copy, and even out of service."""
+        self.place(staged)
+
+    def has_left(self) -> bool:
+        """Whether a migration has taken the objects elsewhere."""
+        return (self._root / LEFT).exists()
+
+    def set_left(self, left: bool) -> None:
+        with disk.writing(self._root):
+            if left:
+                disk.make_folder(self._root)
+                (self._root / LEFT).touch()
+                disk.sync(self._root)
+            else:
+                disk.remove(self._root / LEFT)
+
+    def check_in_service(self) -> None:
+        if self.has_left():
+            remedy = "Unset" if self.is_cache else "Set"
+            raise StorageError(
+                f"`turnlog migrate` has moved the store's files. {remedy} TURNLOG_OBJECTS_URL."
+            )
 
     def place(self, staged: Staged) -> None:
         """On this disk. They replace a damaged copy of themselves."""
@@ -125,6 +154,7 @@ class Objects:
 
     def remove(self, object_id: str) -> None:
         """Hold the pins exclusively, and know that no event refers to it."""
+        self.pins.confirm()
         self.forget(object_id)
 
     def forget(self, object_id: str) -> None:
@@ -159,6 +189,12 @@ class Objects:
 
     def drop_links(self) -> None:
         shutil.rmtree(self._home / FILES, ignore_errors=True)
+
+    def keep_links(self, named: Container[tuple[str, str]]) -> None:
+        """Remove all but those of these objects under these names, which a tool may be reading."""
+        for link in list((self._home / FILES).glob("*/*/*")):
+            if (f"sha256:{link.parent.name}", link.name) not in named:
+                self._remove(link)
 
     def size(self, object_id: str) -> int | None:
         """None if there is no such object."""

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
-from turnlog.locks import Locks
+from turnlog.locks import OBJECTS, Locks
 
-_LOCK, _GATE = "objects", "objects-gate"
+_GATE = "objects-gate"
 _GATE_SECONDS = 0.25
 
 
@@ -59,6 +59,10 @@ class Pins:
     def exclusive(self) -> AbstractContextManager[None]:
         return self._marked(self._exclusive(), alone=True)
 
+    def confirm(self) -> None:
+        """Before each removal: a database that restarts lets writers in again."""
+        self._locks.confirm(OBJECTS)
+
     @contextmanager
     def _marked(self, lock: AbstractContextManager[None], alone: bool = False) -> Iterator[None]:
         with lock:
@@ -72,7 +76,7 @@ class Pins:
     def _shared(self) -> Iterator[None]:
         with self._locks.hold(_GATE, shared=True):
             pass
-        with self._locks.hold(_LOCK, shared=True):
+        with self._locks.hold(OBJECTS, shared=True):
             yield
 
     @contextmanager
@@ -92,7 +96,7 @@ class Pins:
             deadline = time.monotonic() + _GATE_SECONDS
             while time.monotonic() < deadline:
                 with suppress(BlockingIOError):
-                    stack.enter_context(self._locks.hold(_LOCK, wait=False))
+                    stack.enter_context(self._locks.hold(OBJECTS, wait=False))
                     return True
                 time.sleep(0.002)
         return False

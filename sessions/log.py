@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from eventsourcing.persistence import Notification, StoredEvent
+from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
 
 from turnlog.errors import DamageError, VersionConflictError
 from turnlog.sessions import payloads, records
@@ -87,8 +87,9 @@ class Log(Streams):
     def select(
         self, stream: str, after: int, upto: int | None, limit: int, *, last: bool = False
     ) -> Sequence[StoredEvent]:
-        with self.recorder.use() as rows:
-            return rows.select_events(stream, gt=after, lte=upto, desc=last, limit=limit)
+        return self.recorder.read(
+            lambda rows: rows.select_events(stream, gt=after, lte=upto, desc=last, limit=limit)
+        )
 
     def has(self, stream: str, version: int) -> bool:
         return self.recorder.has(stream, version)
@@ -98,8 +99,7 @@ class Log(Streams):
 
     def size(self) -> int:
         """The last ordinal."""
-        with self.recorder.use() as rows:
-            return rows.max_notification_id() or 0
+        return self.recorder.read(lambda rows: rows.max_notification_id()) or 0
 
     def latest(self) -> tuple[int, Position]:
         """The last event in the whole store, and its ordinal."""
@@ -110,10 +110,12 @@ class Log(Streams):
 
     def ordered(self, after: int, upto: int, types: Sequence[str] = ()) -> Iterator[Notification]:
         """Every stream's rows with ordinals in (after, upto], or those of some types, unchecked."""
+
+        def next_page(rows: ApplicationRecorder) -> Sequence[Notification]:
+            return rows.select_notifications(after + 1, PAGE, upto, types)
+
         while True:
-            with self.recorder.use() as rows:
-                page = rows.select_notifications(after + 1, PAGE, upto, types)
-            yield from page
+            yield from (page := self.recorder.read(next_page))
             if len(page) < PAGE:
                 return
             after = page[-1].id

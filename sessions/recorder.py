@@ -8,7 +8,7 @@ idempotency key, and the one permitted rewrite, which is to drop parts.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from eventsourcing.persistence import ApplicationRecorder
 from msgspec import Struct
@@ -31,13 +31,19 @@ ARRIVING, LEFT = "arriving", "left"
 _OF_STREAM = "FROM events WHERE originator_id = ?"
 _PAGE = 2048
 
+_T = TypeVar("_T")
+
 
 class Beginning(Struct, frozen=True):
-    """What a new log starts with: its first event, and the row of its `format` table."""
+    """What a new log starts with: its first event."""
 
     row: Row
-    version: int = FORMAT
-    release: str = __version__
+    move: str | None = None
+    """Names the migration that is bringing it."""
+
+    @property
+    def format(self) -> tuple[int, str]:
+        return _format(ARRIVING if self.move else None, self.move or "")
 
 
 class Rewrite:
@@ -54,10 +60,9 @@ class Rewrite:
     def insert(self, rows: Iterable[Row]) -> None:
         self._insert(rows)
 
-    def set_phase(self, phase: str | None, was: str | None = None) -> None:
+    def set_phase(self, phase: str | None, move: str, was: str | None = None) -> None:
         """A log that has left loses its table's name, so that even those who have it open stop."""
-        row = (FORMAT, __version__) if phase is None else (0, phase)
-        self._execute("UPDATE format SET version = ?, release = ?", [row])
+        self._execute("UPDATE format SET version = ?, release = ?", [_format(phase, move)])
         if LEFT in (phase, was):
             names = ("events", "left_events") if phase == LEFT else ("left_events", "events")
             self._alter("ALTER TABLE {} RENAME TO {}".format(*names))
@@ -77,10 +82,12 @@ class Recorder(ABC):
     name: str
     locks: Locks
     phase: str | None = None
+    move = ""
+    """Names the migration that put it in its phase."""
 
     @abstractmethod
-    def use(self) -> AbstractContextManager[ApplicationRecorder]:
-        """Wrap each use of the database in this. It reports failures as our own errors."""
+    def read(self, select: Callable[[ApplicationRecorder], _T]) -> _T:
+        """It may be tried again. Failures are reported as our own errors."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -105,15 +112,22 @@ class Recorder(ABC):
     def check_in_service(self) -> None:
         if self.phase == ARRIVING:
             raise StorageError(
-                f"a move to {self.name} is not finished. Run `turnlog migrate` again."
+                f"a move to {self.name} is not finished. Run the same `turnlog migrate` again."
             )
         if self.phase:
-            raise StorageError(f"the store has been moved out of {self.name} by `turnlog migrate`")
+            raise moved_out(self.name)
 
-    def set_phase(self, phase: str | None) -> None:
+    def set_phase(self, phase: str | None, move: str = "") -> None:
         with self.rewriting() as rewrite:
-            rewrite.set_phase(phase, self.phase)
-        self.phase = phase
+            rewrite.set_phase(phase, move, self.phase)
+        self.phase, self.move = phase, move
+
+    def is_start_of(self, other: "Recorder") -> bool:
+        """Whether `other` has our last event at the same ordinal. This one may have left."""
+        table = "left_events" if self.phase == LEFT else "events"
+        sql = f"SELECT {self.ordinal}, originator_version, state FROM {table}"
+        [(last, version, state)] = self.query(f"{sql} ORDER BY 1 DESC LIMIT 1")
+        return [*other.hashes(last - 1, last)] == [(last, records.stored_hash(version, state))]
 
     def has(self, stream: str, version: int) -> bool:
         sql = f"SELECT 1 {_OF_STREAM} AND originator_version >= ? LIMIT 1"
@@ -173,9 +187,18 @@ class Recorder(ABC):
     def _read_format(self) -> None:
         for version, release in self.query("SELECT version, release FROM format"):
             if version == 0:
-                self.phase = release
+                self.phase, _, self.move = release.partition(" ")
             elif version != FORMAT:
                 raise NewerFormatError(
                     f"{self.name} has format {version}, written by turnlog {release}. This "
                     f"is turnlog {__version__}, which reads format {FORMAT}. Upgrade turnlog."
                 )
+
+
+def moved_out(name: str) -> StorageError:
+    return StorageError(f"the store has been moved out of {name} by `turnlog migrate`")
+
+
+def _format(phase: str | None, move: str) -> tuple[int, str]:
+    """The row of the `format` table. No release opens a log whose format is 0."""
+    return (0, f"{phase} {move}") if phase else (FORMAT, __version__)

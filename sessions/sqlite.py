@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from eventsourcing.persistence import ApplicationRecorder, PersistenceError
 from eventsourcing.sqlite import (
@@ -29,6 +29,7 @@ from turnlog.sessions.recorder import (
     Beginning,
     Recorder,
     Rewrite,
+    moved_out,
 )
 from turnlog.sessions.records import Row
 
@@ -55,6 +56,8 @@ _SCHEMA = [
         AND originator_version = NEW.originator_version - 1)
     BEGIN SELECT RAISE(ABORT, 'the version before this one does not exist'); END""",
 ]
+
+_T = TypeVar("_T")
 
 
 class _Pool(SQLiteConnectionPool):
@@ -98,7 +101,7 @@ class SQLiteRecorder(Recorder):
         self._rows = SQLiteApplicationRecorder(datastore, "events")
         try:
             # Without the lock, processes that race to switch a new file to WAL fail at once.
-            with self.locks.hold("log"), self.use():
+            with self.locks.hold("log"), self._using():
                 self._open(beginning)
                 # Kept for good, since a trip to the pool costs a fifth of a commit.
                 self._writer = datastore.pool.get_connection()
@@ -113,14 +116,18 @@ class SQLiteRecorder(Recorder):
             self._idle.wait_for(lambda: not self._users)
             self._datastore.close()
 
+    def read(self, select: Callable[[ApplicationRecorder], _T]) -> _T:
+        with self._using():
+            return select(self._rows)
+
     @contextmanager
-    def use(self) -> Iterator[ApplicationRecorder]:
+    def _using(self) -> Iterator[None]:
         with self._idle:
             if self._closing:
                 raise StorageError("the store is closed")
             self._users += 1
         try:
-            yield self._rows
+            yield
         except (PersistenceError, sqlite3.Error) as error:
             raise self._explain(error) from error
         finally:
@@ -138,19 +145,19 @@ class SQLiteRecorder(Recorder):
                     bounds = pairwise(accumulate(sizes, initial=0))
                     return [_try_append(cursor, rows[start:end]) for start, end in bounds]
             except Exception:
-                with self.use():
+                with self._using():
                     raise
 
     @contextmanager
     def rewriting(self) -> Iterator[Rewrite]:
-        with self._writing, self.use(), self._writer.transaction(commit=True) as cursor:
+        with self._writing, self._using(), self._writer.transaction(commit=True) as cursor:
             cursor.execute("UPDATE format SET version = version WHERE 0")  # Takes the write lock.
             insert = partial(cursor.executemany, f"{_INSERT}(?,?,?,?,?)")
             yield Rewrite(insert, cursor.executemany, cursor.execute)
 
     def scrub(self) -> None:
         # secure_delete is not enough: a page that was rebalanced keeps old copies of moved rows.
-        with self._writing, self.use():
+        with self._writing, self._using():
             cursor = self._writer.cursor()
             try:
                 cursor.execute("PRAGMA temp_store = FILE")
@@ -174,7 +181,7 @@ class SQLiteRecorder(Recorder):
             disk.sync(self.path.with_name(f"{self.path.name}-wal"))
 
     def query(self, sql: str, *parameters: object) -> Any:
-        with self.use(), self._datastore.transaction(commit=False) as cursor:
+        with self._using(), self._datastore.transaction(commit=False) as cursor:
             cursor.execute(sql, parameters)
             return cursor.fetchall()
 
@@ -183,7 +190,7 @@ class SQLiteRecorder(Recorder):
         if not self._writing.acquire(blocking=False):
             return self.query(sql, *parameters)
         try:
-            with self.use():
+            with self._using():
                 cursor = self._writer.cursor()
                 cursor.execute(sql, parameters)
                 return cursor.fetchall()
@@ -201,7 +208,7 @@ class SQLiteRecorder(Recorder):
                 for statement in _SCHEMA:
                     cursor.execute(statement)
                 first = beginning()
-                cursor.execute("INSERT INTO format VALUES (?, ?)", (first.version, first.release))
+                cursor.execute("INSERT INTO format VALUES (?, ?)", first.format)
                 _try_insert(cursor, [first.row])
         self._read_format()
 
@@ -213,6 +220,8 @@ class SQLiteRecorder(Recorder):
             return disk.disk_full(self.path)
         if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return DamageError("database", f"{self.path}: {error}")
+        if str(error) == "no such table: events":
+            return moved_out(self.name)
         if code & 0xFF == sqlite3.SQLITE_IOERR:
             return StorageError(f"cannot use {self.path}: {error}. Is the disk or a quota full?")
         return StorageError(f"cannot use {self.path}: {error}")

@@ -11,6 +11,9 @@ from msgspec import Struct
 
 from turnlog import disk
 
+OBJECTS = "objects"
+"""The lock that pins are."""
+
 
 class Lease(Struct, frozen=True):
     end: Callable[[bool], None]
@@ -24,6 +27,9 @@ class Locks(Protocol):
         self, name: str, *, shared: bool = False, wait: bool = True
     ) -> AbstractContextManager[None]:
         """It is freed if its holder dies. Raises BlockingIOError if it must wait, and may not."""
+
+    def confirm(self, name: str) -> None:
+        """Raises StorageError if this thread took the lock exclusively, and has lost it."""
 
     def lease(self, stream: str, *, take_over: bool) -> Lease | None:
         """The right to run a session, unless another has it."""
@@ -43,6 +49,9 @@ class FileLocks:
         self, name: str, *, shared: bool = False, wait: bool = True
     ) -> AbstractContextManager[None]:
         return disk.locked(self._folder / name, shared=shared, wait=wait)
+
+    def confirm(self, name: str) -> None:
+        """A lock on a file is never lost."""
 
     def lease(self, stream: str, *, take_over: bool) -> Lease | None:
         path = self._owner(stream)

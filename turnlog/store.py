@@ -83,6 +83,8 @@ class BaseStore:
         try:
             self.log.recorder.check_in_service()
             self.objects = self.place.objects(self.log)
+            if not self.objects.is_cache:  # A bucket is asked only when it is written to.
+                self.objects.check_in_service()
         except BaseException:
             self.log.close()
             raise
@@ -204,15 +206,20 @@ class BaseStore:
 
     def finish_erasures(self, progress: Progress = unheard) -> None:
         """Do what a crash left undone, and apply other hosts' erasures. Opening calls this."""
-        if self.log.recorder.shared and self.log.audit_versions(CATALOG, [ErasureStarted.type]):
-            from turnlog.custody.scrubbing import follow
-
-            follow(self._shared)
+        if self.log.recorder.shared:
+            self.follow_erasures()
         if unfinished_erasures(self.log):
             from turnlog.custody.scrubbing import finish
 
             with self.objects.pins.exclusive():
                 finish(self._shared, progress)
+
+    def follow_erasures(self) -> None:
+        """Remove from this home's cache and indexes what other homes have erased."""
+        if self.log.audit_versions(CATALOG, [ErasureStarted.type]):
+            from turnlog.custody.scrubbing import follow
+
+            follow(self._shared)
 
     def history(self, name: str) -> History:
         """A session's stored records, for tools that work below `Session`."""

@@ -5,12 +5,14 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import timedelta
 
-from turnlog.errors import ConfigError, TurnlogError
-from turnlog.locks import Lease
-from turnlog.sessions.postgres.server import Server, rows
+import psycopg
+
+from turnlog.errors import ConfigError, StorageError, TurnlogError
+from turnlog.locks import OBJECTS, Lease
+from turnlog.sessions.postgres.server import Connection, Server, rows
 from turnlog.sessions.postgres.writer import KEY, Writer
 
 LEASE_SECONDS = 10
@@ -32,6 +34,8 @@ class PostgresLocks:
         self._period = _lease_period()
         self._held: dict[str, str] = {}
         """The stream of each holder in this process."""
+        self._alone: dict[tuple[int, str], Connection] = {}
+        """Where each thread holds its exclusive locks."""
         self._starting = threading.Lock()
         self._renewing: threading.Thread | None = None
         self._closing = threading.Event()
@@ -39,23 +43,19 @@ class PostgresLocks:
     def close(self) -> None:
         self._closing.set()
 
-    @contextmanager
-    def hold(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
-        if shared:
-            while not self._writer.try_share(name):
-                _pause(wait)
-            try:
-                yield
-            finally:
-                self._writer.unshare(name)
-            return
-        with closing(self._server.retrying(self._server.connect)) as connection:
-            with self._server.explaining():
-                while not rows(connection, f"SELECT pg_try_advisory_lock({KEY})", name)[0][0]:
-                    _pause(wait)
-                if name == "objects":
-                    rows(connection, "SELECT nextval('removals')")
-            yield
+    def hold(
+        self, name: str, *, shared: bool = False, wait: bool = True
+    ) -> AbstractContextManager[None]:
+        return self._shared(name, wait) if shared else self._exclusive(name, wait)
+
+    def confirm(self, name: str) -> None:
+        try:
+            if connection := self._alone.get((threading.get_ident(), name)):
+                connection.execute("SELECT")
+        except psycopg.Error:
+            raise StorageError(
+                f"a lock was lost with the connection to {self._server.name}. Try again."
+            ) from None
 
     def lease(self, stream: str, *, take_over: bool) -> Lease | None:
         holder = secrets.token_hex(8)
@@ -84,6 +84,32 @@ class PostgresLocks:
         return [
             row[0] for row in self._server.query("SELECT stream FROM leases WHERE expires < now()")
         ]
+
+    @contextmanager
+    def _shared(self, name: str, wait: bool) -> Iterator[None]:
+        holder = object()
+        try:
+            while not self._writer.try_share(name, holder):
+                _pause(wait)
+            yield
+        finally:
+            self._writer.unshare(holder)
+
+    @contextmanager
+    def _exclusive(self, name: str, wait: bool) -> Iterator[None]:
+        with closing(self._server.retrying(self._server.connect)) as connection:
+            with self._server.explaining():
+                while not rows(connection, f"SELECT pg_try_advisory_lock({KEY})", name)[0][0]:
+                    _pause(wait)
+                if name == OBJECTS:
+                    rows(connection, "UPDATE removals SET rounds = rounds + 1")
+            self._alone[key := (threading.get_ident(), name)] = connection
+            try:
+                yield
+            finally:
+                del self._alone[key]
+                with suppress(psycopg.Error):  # Closing frees it too, but a moment later.
+                    connection.execute("SELECT pg_advisory_unlock_all()")
 
     def _renew(self) -> None:
         sql = "UPDATE leases SET expires = now() + ? WHERE holder = ANY(?)"

@@ -6,23 +6,23 @@ Its own insert numbers events from a sequence, which leaves gaps where a Merkle 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from eventsourcing.persistence import ApplicationRecorder
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.sql import SQL, Identifier
 
 from turnlog.errors import DamageError, StoreNotFoundError
-from turnlog.sessions.postgres import writer
 from turnlog.sessions.postgres.locks import PostgresLocks
 from turnlog.sessions.postgres.server import Connection, Server, rows
-from turnlog.sessions.postgres.writer import Writer
+from turnlog.sessions.postgres.writer import COLUMNS, Writer, columns
 from turnlog.sessions.recorder import Beginning, Recorder, Rewrite
 from turnlog.sessions.records import Row
 
-_ROWS_PER_CALL = 512
+_BYTES_PER_CALL = 2**20
+
+_T = TypeVar("_T")
 
 
 class PostgresRecorder(Recorder):
@@ -59,10 +59,8 @@ class PostgresRecorder(Recorder):
         self._server.pool.close()
         self._writer.close()
 
-    @contextmanager
-    def use(self) -> Iterator[ApplicationRecorder]:
-        with self._server.explaining():
-            yield self._rows
+    def read(self, select: Callable[[ApplicationRecorder], _T]) -> _T:
+        return self._server.retrying(partial(select, self._rows))
 
     def insert_batch(self, rows: Sequence[Row], sizes: Sequence[int]) -> list[bool]:
         return self._writer.append(rows, sizes)
@@ -101,15 +99,25 @@ class PostgresRecorder(Recorder):
                 connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(schema)))
             connection.execute(Path(__file__).with_name("schema.sql").read_bytes())
             first = beginning()
-            rows(connection, "INSERT INTO format VALUES (?, ?)", first.version, first.release)
+            rows(connection, "INSERT INTO format VALUES (?, ?)", *first.format)
             _insert(connection, [first.row])
 
 
 def _insert(connection: Connection, new: Iterable[Row]) -> None:
-    stream = iter(new)
-    while batch := list(islice(stream, _ROWS_PER_CALL)):
-        if writer.append(connection, batch, [len(batch)]) != [True]:
+    for batch in _batches(new):
+        if rows(connection, f"SELECT try_append({COLUMNS})", *columns(batch)) != [(True,)]:
             raise DamageError("chain", "an event is repeated, or does not follow the one before")
+
+
+def _batches(new: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, size = [], 0
+    for row in new:
+        batch.append(row)
+        if (size := size + len(row[3])) > _BYTES_PER_CALL:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _execute(connection: Connection, sql: str, parameters: Iterable[Sequence[object]]) -> None:

@@ -17,7 +17,8 @@ CREATE INDEX audits ON events (originator_id, topic, originator_version)
     WHERE topic > 'audit/' AND topic < 'audit0';
 
 CREATE TABLE leases (stream text PRIMARY KEY, holder text NOT NULL, expires timestamptz NOT NULL);
-CREATE SEQUENCE removals;
+-- Not a sequence, which a crash would advance.
+CREATE TABLE removals AS SELECT 0::bigint AS rounds;
 
 -- Inserts all of the rows, or none if one conflicts. Its exception block is a savepoint.
 CREATE FUNCTION try_append(
@@ -30,10 +31,11 @@ BEGIN
     SELECT head + n, stream, version, topic, key, state
     FROM unnest(streams, versions, topics, states, keys)
         WITH ORDINALITY AS new (stream, version, topic, state, key, n);
-    PERFORM FROM unnest(streams, versions, topics) AS new (stream, version, topic)
+    PERFORM FROM unnest(streams, versions, topics) WITH ORDINALITY AS new (stream, version, topic, n)
     WHERE topic NOT IN ('store/created', 'session/started') AND (
-        SELECT true FROM events WHERE originator_id = stream AND originator_version = version - 1
-    ) IS NULL;
+        SELECT notification_id < head + n FROM events
+        WHERE originator_id = stream AND originator_version = version - 1
+    ) IS NOT true;
     IF FOUND THEN
         RAISE integrity_constraint_violation;
     END IF;
@@ -54,6 +56,9 @@ DECLARE
     z integer := 0;
 BEGIN
     PERFORM pg_advisory_xact_lock('format'::regclass::oid::integer, 0);
+    IF (SELECT version FROM format) = 0 THEN  -- It has left, or is on its way back.
+        RAISE undefined_table;
+    END IF;
     IF try_append(streams, versions, topics, states, keys) THEN
         RETURN array_fill(true, ARRAY[cardinality(sizes)]);
     END IF;

@@ -1,19 +1,21 @@
 """Connections to the database, and its failures in words that hold no password."""
 
+import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from urllib.parse import unquote
 
 import psycopg
 from eventsourcing.persistence import PersistenceError
 from eventsourcing.postgres import ConnectionPool
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row, tuple_row
 
 from turnlog.errors import DamageError, DiskFullError, InvalidArgumentError, StorageError
-from turnlog.sessions.recorder import LOCK_TIMEOUT_SECONDS
+from turnlog.sessions.recorder import LOCK_TIMEOUT_SECONDS, moved_out
 
 RETRY_SECONDS = 10
 """A lost connection is tried again for this long, so that a restart goes unnoticed."""
@@ -21,6 +23,7 @@ RETRY_SECONDS = 10
 Connection = psycopg.Connection[DictRow]
 
 _POOL = 8
+_SCHEMA = "turnlog"
 # A line that has gone dead is noticed within half a minute, at both ends.
 _DEFAULTS = {"connect_timeout": 5, "application_name": "turnlog", "tcp_user_timeout": 30_000}
 _DEFAULTS |= {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
@@ -38,26 +41,17 @@ _SETTINGS = f"""
 
 _T = TypeVar("_T")
 
+# Or Python prints the pool's warnings of each lost connection, in a program that asked for no logs.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
 
 class Server:
     def __init__(self, url: str) -> None:
-        address, _, query = url.partition("?")
-        options = dict(parse_qsl(query))
-        self.schema = options.pop("schema", "turnlog")
-        scheme, _, rest = address.partition("://")
-        try:
-            if scheme.partition("+")[0] not in ("postgresql", "postgres"):
-                raise ValueError
-            self._given: dict[str, Any] = conninfo_to_dict(f"postgresql://{rest}", **options)
-            if "@" in f"{self._given.get('host')}{self._given.get('dbname')}":
-                raise ValueError  # Part of a password, which must not be shown as a host.
-        except (ValueError, psycopg.ProgrammingError):
-            raise InvalidArgumentError(
-                "the database URL must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
-                "with special characters percent-encoded, and only options that libpq knows"
-            ) from None
+        self.schema, self._given = _parsed(url)
         host, port, name = (self._given.get(key) for key in ("host", "port", "dbname"))
         self.name = f"the database {name or ''} at {host or 'localhost'}:{port or 5432}"
+        if self.schema != _SCHEMA:
+            self.name += f" (schema {self.schema})"
         self._options: dict[str, Any] = (
             _DEFAULTS | self._given | {"row_factory": dict_row, "autocommit": True}
         )
@@ -95,23 +89,21 @@ class Server:
     def retrying(self, attempt: Callable[[], _T]) -> _T:
         deadline = time.monotonic() + RETRY_SECONDS
         with self.explaining():
-            while True:
+            while not self.pool.closed:
                 try:
                     return attempt()
-                except psycopg.OperationalError as error:
-                    # Classes 08 and 57 are lost connections, and a server that stops or starts.
-                    lost = (error.sqlstate or "08")[:2] in ("08", "57") and not self.pool.closed
-                    if not lost or time.monotonic() > deadline:
+                except (psycopg.Error, PersistenceError) as error:
+                    if not _is_lost(_cause(error)) or time.monotonic() > deadline:
                         raise
                     time.sleep(0.1)
+        raise StorageError("the store is closed")
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
         try:
             yield
         except (psycopg.Error, PersistenceError) as error:
-            cause = error.__cause__ if isinstance(error, PersistenceError) else error
-            said = " ".join(str(cause or error).partition("\n")[0].split())
+            said = " ".join(str(cause := _cause(error)).partition("\n")[0].split())
             if len(password := self._given.get("password", "")) > 3:
                 said = said.replace(password, "[hidden]")
             if "couldn't get a connection" in said:
@@ -119,12 +111,51 @@ class Server:
             match getattr(cause, "sqlstate", None):
                 case "53100":
                     raise DiskFullError(f"cannot write to {self.name}: its disk is full") from None
+                case "42P01":  # There is no such table.
+                    raise moved_out(self.name) from None
                 case "XX001" | "XX002":
                     raise DamageError("database", f"{self.name}: {said}") from None
             raise StorageError(f"cannot use {self.name}: {said}") from None
 
     def _configure(self, connection: Connection) -> None:
         connection.execute(_SETTINGS, [self.schema])
+
+
+def _parsed(url: str) -> tuple[str, dict[str, Any]]:
+    """The schema, and the options for libpq."""
+    address, _, query = url.partition("?")
+    scheme, _, rest = address.partition("://")
+    try:
+        options = {
+            name: unquote(value)
+            for name, value in (pair.split("=", 1) for pair in query.split("&") if pair)
+        }
+        schema = options.pop("schema", _SCHEMA)
+        given: dict[str, Any] = conninfo_to_dict(make_conninfo(f"postgresql://{rest}", **options))
+        if (
+            scheme.partition("+")[0] in ("postgresql", "postgres")
+            and re.fullmatch(r"[\w-]{1,63}", schema, re.ASCII)
+            # These are shown in errors, and a password that was not encoded spills into them.
+            and re.fullmatch("[0-9,]*", given.get("port", ""))
+            and "@" not in f"{given.get('host')}{given.get('dbname')}"
+        ):
+            return schema, given
+    except (ValueError, TypeError, psycopg.ProgrammingError):
+        pass
+    raise InvalidArgumentError(
+        "the database URL must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE, with "
+        "special characters percent-encoded. It may have ?schema=NAME and the options of libpq."
+    )
+
+
+def _cause(error: Exception) -> BaseException:
+    return (error.__cause__ or error) if isinstance(error, PersistenceError) else error
+
+
+def _is_lost(error: BaseException) -> bool:
+    """Classes 08 and 57 are lost connections, and a server that stops or starts."""
+    state = getattr(error, "sqlstate", None) or "08"
+    return isinstance(error, psycopg.OperationalError) and state[:2] in ("08", "57")
 
 
 def rows(connection: Connection, sql: str, *parameters: object) -> list[Any]:

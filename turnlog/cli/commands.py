@@ -172,7 +172,7 @@ def migrate(
     for copy in moved.left_behind:
         note(f"Erasure no longer reaches {copy}. Delete that when you are ready.")
     if back:
-        note("Now unset the URLs.")
+        note("Now unset the URLs, and delete any other home: each has a cache and an index.")
 
 
 @app.command()

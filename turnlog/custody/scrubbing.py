@@ -3,17 +3,14 @@
 Each step can be repeated, so a crash at any point only leaves the rest for the next time.
 """
 
-import math
 from collections.abc import Collection, Container, Iterator
-from contextlib import suppress
-from pathlib import Path
+from contextlib import nullcontext, suppress
 
 import msgspec
 from msgspec import Struct
 
 from turnlog import disk
 from turnlog.attachments.index import Entries
-from turnlog.attachments.objects import Objects
 from turnlog.attachments.search import SearchIndex
 from turnlog.attachments.shelves import unshelve
 from turnlog.errors import DamageError
@@ -25,6 +22,8 @@ from turnlog.sessions import records
 from turnlog.sessions.audit_events import ErasureFinished, ErasureStarted
 from turnlog.sessions.log import CATALOG
 from turnlog.sessions.records import Position, Record
+
+_MARK = "erasures-applied"
 
 
 class Leftovers(Struct, frozen=True):
@@ -41,7 +40,7 @@ def finish(home: Home, progress: Progress) -> None:
     if not (unfinished := custody.unfinished_erasures(home.log)):
         return
     progress("Removing derived data", 0, 0)
-    follow(home) if home.log.recorder.shared else _sift_for(home, unfinished)
+    _apply(home) if home.log.recorder.shared else _sift_for(home, unfinished)
     for record, _ in unfinished:
         if (packed := record.parts[1]) is not None:
             _remove_files(home, msgspec.msgpack.decode(packed, type=Leftovers), progress)
@@ -56,32 +55,9 @@ def finish(home: Home, progress: Progress) -> None:
 
 def follow(home: Home) -> None:
     """Apply to this home the erasures that it has not yet seen, as other hosts made them."""
-    mark = home.path / "erasures-applied"
-    with disk.locked(home.path / "locks" / "erasures"):
-        if not (new := custody.erasures(home.log, _applied(home, mark))):
-            return
-        _sift_for(home, new)
-        # Which files they took is no longer known, so whatever no event needs goes.
-        search, objects = SearchIndex(home.path / "search"), home.objects
-        files, indexed = dict(objects.local_files()), search.texts()
-        found = (
-            references.references(home.log, home.index, skip_damage=True)
-            if files or indexed
-            else []
-        )
-        used, latest = {reference.object_id for reference in found}, new[-1][0]
-        # Where the disk has the only copy, a newer file may belong to a message yet to be sent.
-        before = latest.header.time / 1e6 if type(objects) is Objects else math.inf
-        unused = [o for o, status in files.items() if o not in used and status.st_mtime < before]
-        for object_id in unused:
-            objects.forget(object_id)
-        for text_id in indexed - used:
-            search.remove(text_id)
-        objects.drop_links()
-        objects.sweep()
-        unshelve(home.path, unused)
-        with disk.replacing(mark) as file:
-            file.write(msgspec.msgpack.encode(latest.position))
+    if _unapplied(home):
+        with nullcontext() if home.objects.is_cache else home.objects.pins.exclusive():
+            _apply(home)
 
 
 def remove_objects(home: Home, object_ids: Collection[str], progress: Progress) -> None:
@@ -122,11 +98,46 @@ def sift_index(
     return home.index.replace(lambda _: ())
 
 
-def _applied(home: Home, mark: Path) -> int:
+def _apply(home: Home) -> None:
+    """Hold the pins exclusively, unless this disk is only a cache."""
+    with disk.locked(home.path / "locks" / "erasures"):
+        if not (new := _unapplied(home)):
+            return
+        _sift_for(home, new)
+        # What a finished erasure took is no longer known. `finish` knows it of the others.
+        finished = [record.header.time / 1e6 for record, _ in new if record.parts[1] is None]
+        if finished or home.objects.is_cache:
+            _forget_unused(home, max(finished, default=0))
+        with disk.replacing(home.path / _MARK) as file:
+            file.write(msgspec.msgpack.encode(new[-1][0].position))
+
+
+def _forget_unused(home: Home, before: float) -> None:
+    """Where the disk has the only copy, a newer file may belong to a message yet to be sent."""
+    search, objects = SearchIndex(home.path / "search"), home.objects
+    files, indexed = dict(objects.local_files()), search.texts()
+    # A new home has neither, and need not read the whole log to learn that.
+    found = (
+        references.references(home.log, home.index, skip_damage=True) if files or indexed else []
+    )
+    used = {reference.object_id for reference in found}
+    unused = [o for o in files.keys() - used if objects.is_cache or files[o].st_mtime < before]
+    for object_id in unused:
+        objects.pins.confirm()
+        objects.forget(object_id)
+    for text_id in indexed - used:
+        search.remove(text_id)
+    objects.keep_links({(reference.object_id, reference.name) for reference in found})
+    objects.sweep()
+    unshelve(home.path, unused)
+
+
+def _unapplied(home: Home) -> list[tuple[Record, ErasureStarted]]:
+    applied = 0
     with suppress(FileNotFoundError, ValueError):
-        if home.log.holds(position := msgspec.msgpack.decode(mark.read_bytes(), type=Position)):
-            return position.version
-    return 0
+        position = msgspec.msgpack.decode((home.path / _MARK).read_bytes(), type=Position)
+        applied = position.version if home.log.holds(position) else 0
+    return custody.erasures(home.log, applied)
 
 
 def _sift_for(home: Home, erasures: list[tuple[Record, ErasureStarted]]) -> None:
