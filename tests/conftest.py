@@ -2,6 +2,7 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -68,16 +69,18 @@ def postgres():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def s3_starting(request):
+def start_s3(request):
     """It takes some 20 s, which pass while other tests run."""
-    wanted = any("s3" in item.fixturenames for item in request.session.items)
     with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
-        yield wanted and thread.submit(stack.enter_context, services.S3())
+        start = cache(lambda: thread.submit(stack.enter_context, services.S3()))
+        if any("s3" in item.fixturenames for item in request.session.items):
+            start()
+        yield start
 
 
 @pytest.fixture(scope="session")
-def s3(s3_starting):
-    return s3_starting.result()
+def s3(start_s3):
+    return start_s3().result()
 
 
 @pytest.fixture

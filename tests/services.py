@@ -10,7 +10,11 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -21,8 +25,16 @@ def program(name, *folders):
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     if found := shutil.which(name, path=path):
         return Path(found)
-    missing = pytest.fail if os.environ.get("TURNLOG_TEST_SERVICES") else pytest.skip
-    return missing(f"{name} is not installed")
+    return _missing(name)
+
+
+def _library(name):
+    return import_module(name) if find_spec(name) else _missing(name)
+
+
+def _missing(name):
+    give_up = pytest.fail if os.environ.get("TURNLOG_TEST_SERVICES") else pytest.skip
+    give_up(f"{name} is not installed, so PostgreSQL and S3 are not tested. `.ci/run` installs it.")
 
 
 def free_ports(number):
@@ -83,11 +95,20 @@ class Service:
 class Postgres(Service):
     stop_signal = signal.SIGQUIT  # At once, with no checkpoint, as in a crash.
 
+    def sql(self, url, statement, *parameters):
+        """Go behind the back of the store at `url`."""
+        import psycopg
+
+        options = f"-c search_path={url.rpartition('schema=')[2]}"
+        with psycopg.connect(self.url, autocommit=True, options=options) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else []
+
     def new_url(self):
         return f"{self.url}?schema={self._new_name()}"
 
     def _set_up(self):
-        pytest.importorskip("psycopg")
+        _library("psycopg")
         self._bin = program(
             "initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]
         ).parent
@@ -120,12 +141,19 @@ class S3(Service):
 
     bucket = "turnlog"
 
+    def contents(self, url):
+        """Every key under the prefix of `url`, with its bytes."""
+        prefix = urlsplit(url).path[1:] + "/"
+        listed = self.client.list_objects_v2(Bucket=self.bucket, Prefix=prefix).get("Contents", [])
+        get = partial(self.client.get_object, Bucket=self.bucket)
+        return {found["Key"]: get(Key=found["Key"])["Body"].read() for found in listed}
+
     def new_url(self):
         name = f"{self.bucket}/{self._new_name()}"
         return f"s3://turnlog:{PASSWORD}@{name}?endpoint_url={self.endpoint}&region=us-east-1"
 
     def _set_up(self):
-        boto3 = pytest.importorskip("boto3")
+        boto3 = _library("boto3")
         from botocore.config import Config
 
         self._weed = program("weed", Path(__file__).parent.parent / ".services" / "bin")

@@ -12,6 +12,8 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         self.cut_after = []
         """The next message that holds the first of these is delivered, and its answer is not."""
+        self.cut_before = []
+        """The same, but the message itself is lost."""
         self._down = False
         self._sockets = set()
 
@@ -24,8 +26,14 @@ class Relay:
         _hang_up(self._listener)
         self._listener.close()
 
+    def url_for(self, url):
+        return url.replace(f":{self._target[1]}/", f":{self.port}/")
+
     def stop(self):
         self._down = True
+        self.cut()
+
+    def cut(self):
         _hang_up(*self._sockets.copy())
 
     def start(self):
@@ -42,6 +50,8 @@ class Relay:
             cut = threading.Event()
 
             def ask(data):
+                if self.cut_before and self.cut_before[0] in data:
+                    return not self.cut_before.pop(0)
                 if self.cut_after and self.cut_after[0] in data:
                     self.cut_after.pop(0)
                     cut.set()
