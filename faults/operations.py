@@ -11,7 +11,7 @@ from faults.scene import DATA, EXPIRED, ORPHAN, SECRET, SECRET_FILE, SECRET_NAME
 from tests.samples import logged, picture, traces
 from turnlog import Store, disk
 from turnlog.attachments.ingest import Handover
-from turnlog.replay.bundle_audit import sound_bundle
+from turnlog.replay.bundles.bundle_audit import sound_bundle
 from turnlog.session.receipts import Receipt
 from turnlog.session.resumable import Resumable, Resumables, Uploaded
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from turnlog.projections.recorded import Said, said_in
+from turnlog.projections.recording.recorded import Said, said_in
 from turnlog.sessions.events import Event
 from turnlog.sessions.records import Record
 

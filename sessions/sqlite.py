@@ -168,7 +168,7 @@ class SQLiteRecorder(Recorder):
 
     def empty_journal(self) -> None:
         """Move every commit into the main file. Closing does too, but says nothing if it fails."""
-        with self._writing, self.use():
+        with self._writing, self._using():
             cursor, deadline = self._writer.cursor(), time.monotonic() + LOCK_TIMEOUT_SECONDS
             while True:
                 cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

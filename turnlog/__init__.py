@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from turnlog.migration import migrate as migrate
     from turnlog.projections.recipes import Request as Request
     from turnlog.projections.replies import read_reply as read_reply
-    from turnlog.replay.bundle_audit import verify_bundle as verify_bundle
+    from turnlog.replay.bundles.bundle_audit import verify_bundle as verify_bundle
     from turnlog.runtime.agent import Agent as Agent
     from turnlog.runtime.code import code as code
     from turnlog.runtime.commands.registry import Answer as Answer
@@ -53,7 +53,7 @@ _MODULES = {
     "host.server": "serve",
     "migration": "migrate",
     "projections.recipes": "Request",
-    "replay.bundle_audit": "verify_bundle",
+    "replay.bundles.bundle_audit": "verify_bundle",
     "runtime.agent": "Agent",
     "runtime.code": "code",
     "runtime.commands.registry": "Answer Command Invocation",

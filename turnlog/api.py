@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from turnlog.custody.backup import Backup
     from turnlog.custody.collection import Collected
     from turnlog.custody.planning import Erasure, Wanted
-    from turnlog.replay.bundle_audit import Sound
-    from turnlog.replay.checkpoints import Checkpoint
+    from turnlog.replay.bundles.bundle_audit import Sound
+    from turnlog.replay.bundles.export import Exported
+    from turnlog.replay.bundles.importing import Import
+    from turnlog.replay.checks.report import Report
     from turnlog.replay.diff import Diff
-    from turnlog.replay.export import Exported
-    from turnlog.replay.importing import Import
-    from turnlog.replay.report import Report
+    from turnlog.replay.proofs.checkpoints import Checkpoint
     from turnlog.replay.rerun import Replay
     from turnlog.runtime.agent import Agent
     from turnlog.runtime.comparison import Comparison
@@ -63,14 +63,14 @@ class Store(BaseStore):
 
         `checkpoint` is one that was kept, or its text. `key` is the public key that must sign it.
         """
-        from turnlog.replay.verify import verify
+        from turnlog.replay.checks.verify import verify
 
         name = session and well_formed(session)
         return verify(self.place, self.log, self.objects, name, checkpoint, key, progress)
 
     def checkpoint(self, *, progress: Progress = unheard) -> "Checkpoint":
         """Sign the head of the tree over every event so far. The key is made on first use."""
-        from turnlog.replay.checkpoints import notary
+        from turnlog.replay.proofs.checkpoints import notary
 
         with notary(self.home, self.log, progress) as signing:
             return signing.checkpoint()
@@ -79,7 +79,7 @@ class Store(BaseStore):
         self, session: str, file: StrPath | IO[bytes], *, progress: Progress = unheard
     ) -> "Exported":
         """Write a bundle that proves the session without the store."""
-        from turnlog.replay.export import export
+        from turnlog.replay.bundles.export import export
 
         if not isinstance(file, str | os.PathLike):
             return export(self._shared, session, file, progress)
@@ -95,8 +95,8 @@ class Store(BaseStore):
         progress: Progress = unheard,
     ) -> "Import":
         """Check a bundle, then add what is new in it, all or nothing."""
-        from turnlog.replay.bundle_audit import Sound, sound_bundle
-        from turnlog.replay.importing import import_bundle
+        from turnlog.replay.bundles.bundle_audit import Sound, sound_bundle
+        from turnlog.replay.bundles.importing import import_bundle
 
         if isinstance(bundle, Sound):
             return import_bundle(self._shared, bundle, name, progress)

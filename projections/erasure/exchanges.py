@@ -3,12 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from turnlog.projections import recorded
 from turnlog.projections.erasure.losses import Doomed, Trace
 from turnlog.projections.erasure.quotes import Quotes, items_without, reasoning_in, texts_of
 from turnlog.projections.erasure.stand_ins import Mentions
 from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART, unpack_piece
-from turnlog.projections.recorded import BODY_PART, Said
+from turnlog.projections.recording import recorded
+from turnlog.projections.recording.recorded import BODY_PART, Said
 from turnlog.projections.references import objects_of
 from turnlog.sessions.blocks import Embed
 from turnlog.sessions.events import RequestSent, Run

@@ -11,10 +11,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turnlog.projections import recorded
 from turnlog.projections.erasure import stand_ins
-from turnlog.projections.items import NONE
-from turnlog.projections.recorded import Said
+from turnlog.projections.recording import recorded
+from turnlog.projections.recording.items import NONE
+from turnlog.projections.recording.recorded import Said
 from turnlog.sessions.blocks import Embed, TextBlock, ToolCall
 from turnlog.sessions.payloads import to_json
 from turnlog.sessions.recorded_events import Item, ItemsAdded, RecordedResponse

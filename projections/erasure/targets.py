@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from turnlog.attachments.names import file_path
-from turnlog.projections import recorded
 from turnlog.projections.erasure.stand_ins import prose_of
 from turnlog.projections.files import files_of
+from turnlog.projections.recording import recorded
 from turnlog.projections.references import objects_of
 from turnlog.sessions.audit_events import Loss
 from turnlog.sessions.blocks import object_ids

@@ -4,8 +4,8 @@ import pytest
 
 from tests.cluster.hosts import Cluster, obey
 from tests.samples import traces
-from turnlog import Store
 from tests.services import PASSWORD
+from turnlog import Store
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ import httpx2
 import pytest
 
 from tests.cluster.relay import Relay
-from tests.conftest import ROOT, TOKEN
+from tests.conftest import ROOT
 from tests.formats import Say
+from tests.host.process import TOKEN
 from tests.samples import logged
 from turnlog import Store
 from turnlog.attachments.bucket import Bucket
@@ -93,10 +94,10 @@ class Cluster:
 
     def _launch(self, name):
         stack, home, log = self._stack, self._folder / name, self._folder / f"{name}.log"
-        port = urlsplit(database_url := self.urls["database_url"]).port
-        relay = stack.enter_context(Relay(port))
+        database_url = self.urls["database_url"]
+        relay = stack.enter_context(Relay(urlsplit(database_url).port))
         settings = {
-            "TURNLOG_DATABASE_URL": database_url.replace(f":{port}/", f":{relay.port}/"),
+            "TURNLOG_DATABASE_URL": relay.url_for(database_url),
             "TURNLOG_OBJECTS_URL": self.urls["objects_url"],
             "TURNLOG_LEASE_SECONDS": str(LEASE_SECONDS),
             "TURNLOG_TOKEN": TOKEN,

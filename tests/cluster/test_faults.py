@@ -91,14 +91,14 @@ def test_no_repr_shows_a_password(opened, urls):
     assert PASSWORD not in repr(parts)
 
 
-@pytest.mark.parametrize("loss", ["lose_answers", "lose_questions"])
+@pytest.mark.parametrize("loss", ["cut_after", "cut_before"])
 def test_a_cut_line_neither_loses_nor_doubles_an_event(opened, relay, database_url, loss):
     store = opened("home", database_url=relay.url_for(database_url) + "&sslmode=disable")
     sessions = [store.session(f"s{number}") for number in range(8)]
-    setattr(relay, loss, 4)
+    setattr(relay, loss, [b"user/message"] * 4)
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda session: [session.say(text) for text in "abc"], sessions))
-    assert getattr(relay, loss) == 0
+    assert getattr(relay, loss) == []
     for session in sessions:
         assert logged(store.session(session.name), "user/message") == [*map(UserMessage.of, "abc")]
     assert store.verify().failures == []

@@ -10,7 +10,7 @@ import pytest
 from tests.fuzz.caps import capped
 from tests.fuzz.mutations import mutated_bytes, mutated_json
 from turnlog.integrations.http import RecordingTransport
-from turnlog.projections.splitting import segments, stretches
+from turnlog.projections.recording.splitting import segments, stretches
 
 FILE = bytes(range(256)) * 2
 IMAGE = {"url": f"data:image/png;base64,{base64.b64encode(FILE).decode()}"}

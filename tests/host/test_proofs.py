@@ -7,7 +7,7 @@ import pytest
 
 from tests.host.calls import S, deleted_files, erase, eventually, refused, reported, say, upload
 from turnlog import Store
-from turnlog.replay.checkpoints import latest
+from turnlog.replay.proofs.checkpoints import latest
 
 LARGE = random.Random(0).randbytes(48 * 2**20)  # More than the sockets' buffers take.
 

@@ -17,7 +17,7 @@ from tests.integrations.sdks import REFUSE_WRITES, entries
 from tests.samples import ODD_TEXT, sql
 from turnlog import Store, errors
 from turnlog.integrations.openai_agents import TurnlogSession
-from turnlog.projections.items import Items
+from turnlog.projections.recording.items import Items
 
 FILE = base64.b64encode(bytes(range(99))).decode()
 _odd = [ODD_TEXT, "\ud83d", "\ud83d\ude00", 2**64, -(10**40), 1e308, -0.0, (1, 2), "null"]

@@ -14,7 +14,7 @@ from tests.integrations.sdks import poster, requests
 from tests.samples import sql
 from turnlog import Store
 from turnlog.integrations.http import ReplayTransport
-from turnlog.projections import splitting
+from turnlog.projections.recording import splitting
 
 _space = st.sampled_from(["", "", "", " ", "\n\t "])
 _near_base64 = st.builds(

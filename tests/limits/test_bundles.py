@@ -7,7 +7,7 @@ import pytest
 
 from tests.replay.forgery import EPOCH, TIME, Forgery, content, plain
 from turnlog import errors, verify_bundle
-from turnlog.replay.checkpoints import Checkpoint
+from turnlog.replay.proofs.checkpoints import Checkpoint
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_streams_id(forgery):
 def test_the_size_of_an_event(forgery, monkeypatch):
     forgery.add("later/type", {}, plain(bytes(10_000)))
     size = sum(len(content(part)) for part in forgery.events[-1].parts)
-    monkeypatch.setattr("turnlog.replay.bundle.MAX_EVENT_BYTES", size + 2 * 17)
+    monkeypatch.setattr("turnlog.replay.bundles.bundle.MAX_EVENT_BYTES", size + 2 * 17)
     assert faults(forgery) == ""
     forgery.events[-1].parts[1] += b"\0" * (2 * 17 + 1)
     assert "more than any event may" in faults(forgery)

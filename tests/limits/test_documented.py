@@ -11,7 +11,9 @@ from turnlog.attachments.extractors import limits
 from turnlog.host import bodies, connections, exports, following, guard, receiving, routes, server
 from turnlog.host.upkeep import COLLECT_SECONDS
 from turnlog.projections import catalog, reading_policy, view
-from turnlog.replay import bundle, bundle_events, checkpoints, pieces
+from turnlog.replay import pieces
+from turnlog.replay.bundles import bundle, bundle_events
+from turnlog.replay.proofs import checkpoints
 from turnlog.runtime import client, compaction, loop, modes
 from turnlog.runtime.config import Config
 from turnlog.runtime.sandbox.guest.terms import Limits

@@ -14,9 +14,9 @@ import msgpack
 import zstandard
 
 from tests.samples import sql
-from turnlog.replay import manifest as layout
-from turnlog.replay import merkle
-from turnlog.replay.notes import Signer
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.proofs import merkle
+from turnlog.replay.proofs.notes import Signer
 
 TIME, KEY, EPOCH, PARENT = 0, 4, 6, 7
 """Places in a header."""

@@ -8,9 +8,9 @@ from hashlib import sha256
 import pytest
 
 from tests.independent_verifier import open_note
-from turnlog.replay import merkle
-from turnlog.replay.notes import PublicKey, Signer
-from turnlog.replay.tree import Tree
+from turnlog.replay.proofs import merkle
+from turnlog.replay.proofs.notes import PublicKey, Signer
+from turnlog.replay.proofs.tree import Tree
 
 INPUTS = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657"]
 INPUTS += ["606162636465666768696a6b6c6d6e6f"]

@@ -25,8 +25,8 @@ from turnlog import (
     read,
     subagent,
 )
-from turnlog.replay.bundle_audit import sound_bundle
-from turnlog.replay.page import write_page
+from turnlog.replay.bundles.bundle_audit import sound_bundle
+from turnlog.replay.html.page import write_page
 from turnlog.sessions.blocks import ImageBlock
 
 MARKUP = "</div></td></title><script>document.title='run'</script><img src=x><h1 id=\"planted\">"
@@ -142,7 +142,7 @@ def test_erased_content_reads_as_erased_with_who_when_and_why(store, session, re
 def test_images_are_shown_once_and_a_cut_is_stated(
     store, session, report, monkeypatch, limit, value
 ):
-    monkeypatch.setattr(f"turnlog.replay.page_files.{limit}", value)
+    monkeypatch.setattr(f"turnlog.replay.html.files.{limit}", value)
     images = [store.attach(picture(color=c), f"{c}.png") for c in ("red", "green", "blue")]
     session.say("Three.", images)
     session.say("The first again.", images[:1])

@@ -2,7 +2,7 @@ import pytest
 
 from tests.replay.forgery import changes, store_events, stored_events
 from turnlog import UserMessage
-from turnlog.replay import workers
+from turnlog.replay.checks import workers
 
 
 @pytest.mark.parametrize("session_name", [None, "s"])

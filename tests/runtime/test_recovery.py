@@ -124,22 +124,25 @@ def test_a_second_owner_is_refused_and_one_that_was_taken_over_writes_nothing(
     assert "VersionConflictError" in finish(first)[0]
     assert (store.session("s").version, effects.read_text()) == (session.version, "")
     assert b"refused" not in provider.bodies[-1]
-    assert [*dict.fromkeys(record.header.epoch for record in store.history("s").read())] == [
-        0,
-        1,
-        2,
-    ]
+    epochs = [record.header.epoch for record in store.history("s").read()]
+    assert epochs == sorted(epochs)
+    assert len(set(epochs)) == 3
 
 
-def test_an_owner_is_fenced_off_before_the_one_that_took_over_has_written(store, session):
+@pytest.mark.parametrize("before", [[], ["mine"]])
+@pytest.mark.parametrize("looks_first", [False, True])
+def test_an_owner_is_fenced_off_before_the_one_that_took_over_has_written(
+    store, session, before, looks_first
+):
     with closing(Ownership(session.journal)):
-        session.say("mine")
-        with (
-            closing(Ownership(store.session("s").journal, take_over=True)),
-            pytest.raises(errors.VersionConflictError),
-        ):
-            session.say("too late")
-    assert [message.text for message in logged(store.session("s"), "user/message")] == ["mine"]
+        for text in before:
+            session.say(text)
+        with closing(Ownership(store.session("s").journal, take_over=True)):
+            if looks_first:
+                session.refresh()
+            with pytest.raises(errors.VersionConflictError):
+                session.say("too late")
+    assert [message.text for message in logged(store.session("s"), "user/message")] == before
 
 
 @pytest.mark.parametrize("allowed", [True, False])

@@ -3,7 +3,7 @@
 import msgspec
 
 from turnlog.projections import inventory
-from turnlog.projections.recorded import InlineFile, Said
+from turnlog.projections.recording.recorded import InlineFile, Said
 from turnlog.replay.phrases import count
 from turnlog.sessions.audit_events import Erased, Expired
 from turnlog.sessions.blocks import Block, FileBlock, ImageBlock, ProviderBlock, TextBlock, ToolCall

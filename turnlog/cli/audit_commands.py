@@ -49,7 +49,7 @@ def verify(
     given: dict[str, Any] = {"checkpoint": checkpoint and _small_file(checkpoint), "key": _key(key)}
     with terminal.working("Verifying") as progress:
         if bundle:
-            from turnlog.replay.bundle_audit import verify_bundle
+            from turnlog.replay.bundles.bundle_audit import verify_bundle
 
             report = verify_bundle(bundle, progress=progress, **given)
         elif session and session.endswith(".turnlog") and Path(session).is_file():
@@ -138,7 +138,7 @@ def import_bundle(
     json: o.Json = False,
 ) -> None:
     """Check a bundle, and add its session to the store."""
-    from turnlog.replay.bundle_audit import sound_bundle
+    from turnlog.replay.bundles.bundle_audit import sound_bundle
 
     with (
         terminal.working("Importing") as progress,
@@ -202,8 +202,8 @@ def _check_apart(bundle: Path, report: Path | None) -> None:
 
 
 def _write_report(bundle: Path, output: Path, key: str | None) -> None:
-    from turnlog.replay.bundle_audit import sound_bundle
-    from turnlog.replay.page import write_page
+    from turnlog.replay.bundles.bundle_audit import sound_bundle
+    from turnlog.replay.html.page import write_page
 
     with (
         terminal.working("Writing the report") as progress,

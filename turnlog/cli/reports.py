@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnlog.cli.terminal import count, note, one_line, out, printable, table
 from turnlog.projections.catalog import SessionInfo
-from turnlog.replay.report import CHECKS, Report
+from turnlog.replay.checks.report import CHECKS, Report
 from turnlog.sessions.control_events import Submitted
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
 from turnlog.host.streaming import Streamed
 from turnlog.host.worker import perform
-from turnlog.replay.checkpoints import Checkpoint
+from turnlog.replay.bundles.export import Exported
+from turnlog.replay.checks.report import Report
 from turnlog.replay.diff import Diff
-from turnlog.replay.export import Exported
-from turnlog.replay.report import Report
+from turnlog.replay.proofs.checkpoints import Checkpoint
 
 routes = Routes()
 

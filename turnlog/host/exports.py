@@ -22,7 +22,7 @@ from turnlog.host.streaming import BrokenOffError, Write
 from turnlog.host.worker import perform
 from turnlog.progress import Progress, unheard
 from turnlog.projections import custody
-from turnlog.replay.export import Exported
+from turnlog.replay.bundles.export import Exported
 from turnlog.sessions.log import CATALOG
 
 LIFETIME_SECONDS = 600

@@ -13,9 +13,9 @@ from turnlog.custody.collection import Collected
 from turnlog.custody.planning import Erasure
 from turnlog.errors import DiskFullError
 from turnlog.progress import Progress
-from turnlog.replay.checkpoints import Checkpoint
-from turnlog.replay.export import Exported
-from turnlog.replay.report import Report
+from turnlog.replay.bundles.export import Exported
+from turnlog.replay.checks.report import Report
+from turnlog.replay.proofs.checkpoints import Checkpoint
 
 _T = TypeVar("_T")
 

@@ -9,7 +9,7 @@ from turnlog.api import Store
 from turnlog.host import jobs
 from turnlog.host.faults import logger, survived
 from turnlog.host.worker import perform
-from turnlog.replay import checkpoints
+from turnlog.replay.proofs import checkpoints
 from turnlog.session.resumable import Resumables
 
 SWEEP_SECONDS = 600

@@ -13,7 +13,7 @@ from agents.memory.session_settings import coerce_session_settings, resolve_sess
 
 from turnlog.integrations.appender import Appender
 from turnlog.integrations.recording import Recordings
-from turnlog.projections.splitting import has_inline_file
+from turnlog.projections.recording.splitting import has_inline_file
 from turnlog.sessions.recorded_events import ItemsAdded
 from turnlog.store import BaseStore
 

@@ -18,7 +18,7 @@ from turnlog.integrations.credentials import Secrets
 from turnlog.integrations.transports import chosen_session
 from turnlog.projections import recipes
 from turnlog.projections.recipes import DIGEST_PART
-from turnlog.projections.recorded import BODY_PART
+from turnlog.projections.recording.recorded import BODY_PART
 from turnlog.replay.difference import difference, shared_length
 from turnlog.replay.requests import rebuild
 from turnlog.sessions.blocks import Embed
@@ -99,7 +99,7 @@ class ReplayTransport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     @contextmanager
     def _opened(self, session: str | None) -> Iterator[tuple[History, Contents]]:
         if not isinstance(source := self._source, BaseStore):
-            from turnlog.replay.bundle_audit import sound_bundle
+            from turnlog.replay.bundles.bundle_audit import sound_bundle
 
             with sound_bundle(source) as sound:
                 yield sound.bundle.history(session), sound.bundle

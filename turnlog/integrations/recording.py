@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from turnlog.errors import SessionNotFoundError, TurnlogError, VersionConflictError
 from turnlog.integrations.remote_state import remote_state
-from turnlog.projections import recipes, splitting
+from turnlog.projections import recipes
 from turnlog.projections.catalog import checked_name
-from turnlog.projections.items import NONE, Items
-from turnlog.projections.piece_table import PieceTable, Planner
 from turnlog.projections.recipes import Piece
+from turnlog.projections.recording import splitting
+from turnlog.projections.recording.items import NONE, Items
+from turnlog.projections.recording.piece_table import PieceTable, Planner
 from turnlog.session.journal import Admitted, Journal, admit
 from turnlog.session.kept import Kept
 from turnlog.sessions.blocks import Embed

@@ -19,8 +19,8 @@ from turnlog.migration.object_move import ObjectMove
 from turnlog.place import Place
 from turnlog.progress import Progress, unheard
 from turnlog.projections import custody
-from turnlog.replay.report import Report
-from turnlog.replay.verify import verify
+from turnlog.replay.checks.report import Report
+from turnlog.replay.checks.verify import verify
 from turnlog.sessions.log import Log
 from turnlog.sessions.sqlite import FILE
 from turnlog.store import BaseStore

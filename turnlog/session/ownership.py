@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from turnlog.errors import SessionBusyError, VersionConflictError
 from turnlog.locks import Lease
-from turnlog.session.journal import Journal
+from turnlog.session.journal import Journal, admit
 from turnlog.sessions.control_events import TakenOver
 
 
@@ -46,12 +46,26 @@ class Ownership:
             with journal.lock:
                 journal.epoch = None
                 journal.refresh()
-                if self._lease.contested:  # Whatever the last owner writes after this, conflicts.
-                    journal.transact(lambda: [TakenOver()])
-                journal.epoch = journal.standing.epoch + 1
+                if self._lease.contested:
+                    self._fence()
+                else:
+                    journal.epoch = journal.standing.epoch + 1
         except BaseException:
             self.close(unfinished=True)
             raise
+
+    def _fence(self) -> None:
+        """Log an epoch above the last owner's, which is one ahead of the log until it writes."""
+        journal = self._journal
+        while True:
+            version, journal.epoch = journal.standing.version, journal.standing.epoch + 2
+            try:
+                journal.write([admit(TakenOver())], version)
+                return
+            except VersionConflictError:
+                journal.refresh()
+                if journal.standing.version == version:
+                    raise
 
     def close(self, *, unfinished: bool = False) -> None:
         """`unfinished` asks any other host to go on with the session."""

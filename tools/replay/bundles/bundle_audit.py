@@ -10,14 +10,21 @@ from msgspec import Struct
 from turnlog.errors import DamageError, InvalidArgumentError
 from turnlog.progress import Progress, unheard
 from turnlog.projections.catalog import checked_name
-from turnlog.replay import manifest as layout
-from turnlog.replay.bundle import Bundle
-from turnlog.replay.bundle_events import check_links, stated_hashes
-from turnlog.replay.checkpoints import Checkpoint, Proof, pinned_key
-from turnlog.replay.notes import PublicKey
-from turnlog.replay.report import Report
-from turnlog.replay.session_audit import Job, audit_sessions
-from turnlog.replay.verify import Given, add_findings, check_signer, counter, new_report, parsed
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.bundle import Bundle
+from turnlog.replay.bundles.bundle_events import check_links, stated_hashes
+from turnlog.replay.checks.report import Report
+from turnlog.replay.checks.session_audit import Job, audit_sessions
+from turnlog.replay.checks.verify import (
+    Given,
+    add_findings,
+    check_signer,
+    counter,
+    new_report,
+    parsed,
+)
+from turnlog.replay.proofs.checkpoints import Checkpoint, Proof, pinned_key
+from turnlog.replay.proofs.notes import PublicKey
 
 
 class Sound(Struct, frozen=True):

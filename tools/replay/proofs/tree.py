@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 
 from turnlog import disk
-from turnlog.replay import merkle
-from turnlog.replay.merkle import HASH_BYTES
+from turnlog.replay.proofs import merkle
+from turnlog.replay.proofs.merkle import HASH_BYTES
 
 _HEIGHT = 8
 _TILE = 2**_HEIGHT

@@ -10,11 +10,11 @@ from turnlog.projections import custody
 from turnlog.projections.catalog import checked_name, look_up
 from turnlog.projections.lineage import name_of
 from turnlog.projections.references import objects_of
-from turnlog.replay import manifest as layout
-from turnlog.replay.bundle import Bundle
-from turnlog.replay.bundle_audit import Sound
-from turnlog.replay.manifest import Span
-from turnlog.replay.report import Report
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.bundle import Bundle
+from turnlog.replay.bundles.bundle_audit import Sound
+from turnlog.replay.bundles.manifest import Span
+from turnlog.replay.checks.report import Report
 from turnlog.session.home import Home
 from turnlog.sessions import records
 from turnlog.sessions.audit_events import Imported

@@ -7,10 +7,10 @@ from pathlib import Path
 from turnlog.errors import DamageError
 from turnlog.progress import unheard
 from turnlog.projections import custody
-from turnlog.replay import checkpoints, merkle
-from turnlog.replay.checkpoints import Checkpoint, Proof
-from turnlog.replay.report import Report
-from turnlog.replay.session_audit import signed_off
+from turnlog.replay.checks.report import Report
+from turnlog.replay.checks.session_audit import signed_off
+from turnlog.replay.proofs import checkpoints, merkle
+from turnlog.replay.proofs.checkpoints import Checkpoint, Proof
 from turnlog.sessions import records
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.log import Log

@@ -16,11 +16,11 @@ from turnlog.projections.prompt import Prompt, empty_prompt
 from turnlog.projections.recipes import DIGEST_PART, FIRST_PIECE_PART
 from turnlog.projections.summaries import summary_request
 from turnlog.projections.transcript import time_of
+from turnlog.replay.checks.report import Report
+from turnlog.replay.checks.untrusted import as_damage
 from turnlog.replay.phrases import count
 from turnlog.replay.pieces import Pieces
-from turnlog.replay.report import Report
 from turnlog.replay.requests import RecipeHasher, check_body
-from turnlog.replay.untrusted import as_damage
 from turnlog.sessions import rules
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import object_ids

@@ -16,9 +16,9 @@ from turnlog.progress import Progress
 from turnlog.projections.lineage import name_of
 from turnlog.projections.references import objects_of
 from turnlog.release import __version__
-from turnlog.replay import manifest as layout
-from turnlog.replay.checkpoints import notary
-from turnlog.replay.manifest import Manifest, Member, Row, Span
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.manifest import Manifest, Member, Row, Span
+from turnlog.replay.proofs.checkpoints import notary
 from turnlog.session.home import Home
 from turnlog.sessions import records
 from turnlog.sessions.control_events import ChildStarted

@@ -3,9 +3,9 @@
 import re
 from base64 import b64encode
 
-from turnlog.replay import manifest as layout
-from turnlog.replay.bundle import Bundle
-from turnlog.replay.markup import Markup, opening, tag
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.bundle import Bundle
+from turnlog.replay.html.markup import Markup, opening, tag
 from turnlog.replay.phrases import count
 from turnlog.sessions.blocks import Attachment, ImageBlock
 

@@ -5,12 +5,12 @@ from collections import Counter
 import msgspec
 
 from turnlog.projections.recipes import DIGEST_PART
-from turnlog.projections.recorded import said_in
+from turnlog.projections.recording.recorded import said_in
 from turnlog.projections.transcript import time_of
 from turnlog.replay import wording
-from turnlog.replay.bundle import Bundle
-from turnlog.replay.markup import Content, Markup, bullets, facts, opening, tag
-from turnlog.replay.page_files import Files
+from turnlog.replay.bundles.bundle import Bundle
+from turnlog.replay.html.files import Files
+from turnlog.replay.html.markup import Content, Markup, bullets, facts, opening, tag
 from turnlog.replay.phrases import count
 from turnlog.sessions.audit_events import Erased
 from turnlog.sessions.blocks import Attachment, TextBlock

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from turnlog.errors import DamageError, StorageError
 from turnlog.place import Place
-from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
+from turnlog.replay.checks.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
 from turnlog.sessions.log import Log
 
 MIN_EVENTS = 30_000

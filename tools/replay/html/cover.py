@@ -3,12 +3,12 @@
 from hashlib import sha256
 
 from turnlog.release import __version__
-from turnlog.replay import manifest as layout
-from turnlog.replay.bundle_audit import Sound
-from turnlog.replay.markup import Markup, bullets, facts, tag
-from turnlog.replay.page_files import IMAGE_BYTES, IMAGES
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.bundle_audit import Sound
+from turnlog.replay.checks.report import CHECKS, Report, Signature
+from turnlog.replay.html.files import IMAGE_BYTES, IMAGES
+from turnlog.replay.html.markup import Markup, bullets, facts, tag
 from turnlog.replay.phrases import count
-from turnlog.replay.report import CHECKS, Report, Signature
 
 _WHAT = (
     "This page is a readable copy of a bundle: a signed file that holds one session with an AI "

@@ -18,8 +18,8 @@ from eventsourcing.persistence import StoredEvent
 from turnlog.attachments.objects import CHUNK_BYTES, checked
 from turnlog.errors import DamageError, InvalidArgumentError, NewerFormatError
 from turnlog.release import __version__
-from turnlog.replay import manifest as layout
-from turnlog.replay.manifest import BLOCK, Edition, Manifest, Row, Span
+from turnlog.replay.bundles import manifest as layout
+from turnlog.replay.bundles.manifest import BLOCK, Edition, Manifest, Row, Span
 from turnlog.sessions import records
 from turnlog.sessions.history import History
 from turnlog.sessions.streams import Streams

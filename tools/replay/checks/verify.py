@@ -11,14 +11,15 @@ from turnlog.place import Place
 from turnlog.progress import Progress
 from turnlog.projections import custody
 from turnlog.projections.catalog import claims, no_such_session
-from turnlog.replay import checkpoints, store_audit, workers
-from turnlog.replay.checkpoints import Checkpoint
-from turnlog.replay.report import CHECKS, Report, Signature
-from turnlog.replay.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
+from turnlog.replay.checks import store_audit, workers
+from turnlog.replay.checks.report import CHECKS, Report, Signature
+from turnlog.replay.checks.session_audit import BYTES, FOLDS, Findings, Job, audit_sessions
+from turnlog.replay.proofs import checkpoints
+from turnlog.replay.proofs.checkpoints import Checkpoint
 from turnlog.sessions.log import CATALOG, Log
 
 if TYPE_CHECKING:
-    from turnlog.replay.notes import PublicKey
+    from turnlog.replay.proofs.notes import PublicKey
 
 Given = Checkpoint | str | bytes
 """A checkpoint, or its text."""

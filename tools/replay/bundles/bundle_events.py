@@ -10,9 +10,9 @@ import msgspec
 
 from turnlog.errors import DamageError
 from turnlog.projections import references
-from turnlog.replay.bundle import Bundle
-from turnlog.replay.manifest import Span, StreamId
-from turnlog.replay.untrusted import readable
+from turnlog.replay.bundles.bundle import Bundle
+from turnlog.replay.bundles.manifest import Span, StreamId
+from turnlog.replay.checks.untrusted import readable
 from turnlog.sessions import records
 from turnlog.sessions.audit_events import Erased, Expired
 from turnlog.sessions.events import SessionClaimed, SessionStarted

@@ -14,9 +14,9 @@ from turnlog import disk
 from turnlog.errors import ConfigError, DamageError, InvalidArgumentError
 from turnlog.progress import Progress
 from turnlog.projections.custody import store_ids
-from turnlog.replay import merkle
-from turnlog.replay.notes import PublicKey, Signer, decoded
-from turnlog.replay.tree import Tree
+from turnlog.replay.proofs import merkle
+from turnlog.replay.proofs.notes import PublicKey, Signer, decoded
+from turnlog.replay.proofs.tree import Tree
 from turnlog.sessions.blocks import Count
 from turnlog.sessions.log import Log
 

@@ -5,11 +5,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from turnlog.replay.bundle_audit import Sound
-from turnlog.replay.markup import Markup, tag
-from turnlog.replay.page_cover import cover
-from turnlog.replay.page_files import Files
-from turnlog.replay.page_sessions import Conversation, contents
+from turnlog.replay.bundles.bundle_audit import Sound
+from turnlog.replay.html.cover import cover
+from turnlog.replay.html.files import Files
+from turnlog.replay.html.markup import Markup, tag
+from turnlog.replay.html.sessions import Conversation, contents
 
 _HEAD = """<!doctype html>
 <html lang="en">

@@ -1,0 +1,1 @@
+"""Folds over what other programs' agents sent and kept."""

@@ -1,0 +1,1 @@
+"""What `verify` checks of a session and of a store, and what it reports."""

@@ -1,0 +1,1 @@
+"""The Merkle tree over a store's events, and its signed checkpoints."""
