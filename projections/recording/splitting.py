@@ -26,6 +26,7 @@ _SMALLEST_ELEMENT = 24  # On average. An array of numbers is not worth a piece f
 _SMALLEST_NESTED = 4096
 _SMALLEST_UPLOAD = 256
 _DEEPEST = 3
+_MOST_CUTS = 2**20  # Far below the number of segments that a reader follows.
 
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
@@ -48,6 +49,7 @@ def stretches(body: bytes) -> list[bytes]:
             # Odd keys can mislead the search for a value, and put cuts out of order.
             cuts = sorted(_cuts(json := mend(body), Raw(json), 0, 0))
             break
+    cuts = cuts[:: len(cuts) // _MOST_CUTS + 1]
     return [*filter(None, [body[start:end] for start, end in pairwise([0, *cuts, len(body)])])]
 
 

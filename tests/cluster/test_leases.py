@@ -5,7 +5,11 @@ from contextlib import closing
 import pytest
 
 from turnlog import errors
-from turnlog.session.ownership import Ownership, is_owned
+from turnlog.session.ownership import Ownership
+
+
+def is_leased(session):
+    return session.journal.home.log.recorder.locks.is_leased(session.journal.history.stream)
 
 
 @pytest.fixture
@@ -16,7 +20,7 @@ def sessions(opened, database_url):
 def test_a_session_is_busy_until_its_owner_is_done(sessions):
     ours, theirs = sessions
     with closing(Ownership(ours.journal)):
-        assert is_owned(theirs.journal)
+        assert is_leased(theirs)
         with pytest.raises(errors.SessionBusyError):
             Ownership(theirs.journal)
     with closing(Ownership(theirs.journal)):
@@ -40,7 +44,7 @@ def test_an_owner_that_has_been_passed_writes_nothing(sessions, postgres, databa
             with pytest.raises(errors.VersionConflictError, match="taken over"):
                 ours.say("and now that I have caught up?")
             old.close()
-            assert is_owned(theirs.journal)
+            assert is_leased(theirs)
 
 
 def test_unfinished_work_is_offered_to_others(sessions):

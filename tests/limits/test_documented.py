@@ -71,6 +71,7 @@ STATED = {
         f"Times are below 2^{bundle_events._TIMES[-1].bit_length()}",
         f"epochs below 2^{bundle_events._EPOCHS[-1].bit_length()}",
         f"a request to {size(pieces.MAX_BODY_BYTES)}",
+        f"in 2^{pieces.MAX_SEGMENTS.bit_length() - 1} segments",
         f"a checkpoint is at most {size(checkpoints.MAX_BYTES)}",
     ],
     "host": [

@@ -163,3 +163,14 @@ def test_a_recipe_is_not_followed_past_its_stated_length(store, talked):
     assert (failure.event, failure.detail) == (11, "it is longer than its stated length")
     with pytest.raises(errors.DamageError, match="longer than its stated length"):
         store.request("s", 3)
+
+
+@pytest.mark.parametrize(("repeats", "fault"), [(1000, "does not rebuild"), (1001, "over 1,000")])
+def test_a_recipe_is_followed_for_only_so_many_segments(store, talked, monkeypatch, repeats, fault):
+    monkeypatch.setattr(pieces, "MAX_SEGMENTS", 1000)
+    sent = RequestSent("http://h", 2**32, "other/1", ((5, 1),) * repeats)
+    forge(store, sent, bytes(32), piece([b"x"], None, []), request=3)
+    [failure] = store.verify("s").failures
+    assert fault in failure.detail
+    with pytest.raises(errors.DamageError, match=fault):
+        store.request("s", 3)

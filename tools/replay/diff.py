@@ -78,13 +78,13 @@ def _cause(new: Rebuilt, changed: str) -> Cause:
 
 def _history_end(sent: Rebuilt, pieces: Pieces) -> int:
     """The length of a body without its last piece, which only closes the brackets."""
-    return sent.event.length - sum(map(len, pieces.expand((sum(sent.event.recipe[-1]) - 1, 1))))
+    return sent.event.length - pieces.length(sum(sent.event.recipe[-1]) - 1)
 
 
 def _added_by(history: History, new: Rebuilt, pieces: Pieces, at: int) -> Cause | None:
     """The event that the body carries at byte `at`."""
     for number in (n for first, count in new.event.recipe for n in range(first, first + count)):
-        at -= sum(map(len, pieces.expand((number, 1))))
+        at -= pieces.length(number)
         if at < 0 and (sources := pieces.piece(number).sources):
             return Cause(sources[0], history.record(sources[0]).type, "")
     return None

@@ -13,6 +13,7 @@ from turnlog.sessions.recorded_events import RecordedRequest
 from turnlog.sessions.records import Record
 
 MAX_BODY_BYTES = 2**32
+MAX_SEGMENTS = 2**23
 
 _KEPT_BYTES = 64 * 2**20
 _REREAD_EVENTS = 256
@@ -22,6 +23,13 @@ _DEEPEST = 16
 def is_request(record: Record) -> bool:
     """By its type, since its payload may be gone."""
     return record.type in (RequestSent.type, RecordedRequest.type)
+
+
+class Room:
+    """What is left of one body, however often a forged recipe repeats itself."""
+
+    def __init__(self, length: int = MAX_BODY_BYTES) -> None:
+        self.bytes, self.segments = length, MAX_SEGMENTS
 
 
 class Pieces:
@@ -63,14 +71,18 @@ class Pieces:
             detail = f"piece {number} is unreadable: {error}"
             raise DamageError("recipe", detail, self._version) from error
 
-    def expand(self, run: Run, room: int = MAX_BODY_BYTES) -> Iterator[bytes]:
-        """It stops soon after `room` bytes, however often a forged recipe repeats itself."""
-        steps = 2 * room + 64
+    def expand(self, run: Run, room: Room) -> Iterator[bytes]:
         for data in self._expand(run, 0):
-            room, steps = room - len(data), steps - 1
-            if room < 0 or steps < 0:
+            room.bytes -= len(data)
+            room.segments -= 1
+            if room.bytes < 0:
                 raise DamageError("recipe", "it is longer than its stated length", self._version)
+            if room.segments < 0:
+                raise DamageError("recipe", f"it has over {MAX_SEGMENTS:,} segments", self._version)
             yield data
+
+    def length(self, number: int) -> int:
+        return sum(map(len, self.expand((number, 1), Room())))
 
     def _expand(self, run: Run, depth: int) -> Iterator[bytes]:
         for number in range(run[0], sum(run)):

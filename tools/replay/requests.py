@@ -9,7 +9,7 @@ from msgspec import Struct
 from turnlog.attachments.objects import Contents
 from turnlog.errors import DamageError, ErasedError, NewerFormatError, RequestNotFoundError
 from turnlog.projections.recipes import DIGEST_PART, Request
-from turnlog.replay.pieces import MAX_BODY_BYTES, Pieces, is_request
+from turnlog.replay.pieces import MAX_BODY_BYTES, Pieces, Room, is_request
 from turnlog.sessions.events import RequestSent, Run
 from turnlog.sessions.history import History
 from turnlog.sessions.records import Record
@@ -65,11 +65,8 @@ def _rebuilt(number: int, record: Record, pieces: Pieces) -> Rebuilt:
         record.part(0)
         raise NewerFormatError(f"request {number} is from a later release. Upgrade turnlog.")
     _check_length(event)
-    parts, room = list[bytes](), event.length
-    for run in event.recipe:
-        parts += (more := list(pieces.expand(run, room)))
-        room -= sum(map(len, more))
-    body = b"".join(parts)
+    room = Room(event.length)
+    body = b"".join(data for run in event.recipe for data in pieces.expand(run, room))
     check_body(record, event, len(body), sha256(body).digest())
     return Rebuilt(Request.of(number, event, body), event, record.version)
 
@@ -85,17 +82,15 @@ class RecipeHasher:
         """The length and the SHA-256 of the body."""
         _check_length(sent)
         old, self.marks = self.marks, []
-        length, state = 0, sha256()
+        length, state, room = 0, sha256(), Room()
         for index, run in enumerate(sent.recipe):
             done = 0
             if index < len(old) and old[index][0][0] == run[0] and old[index][0][1] <= run[1]:
                 (_, done), length, state = old[index]
             if done < run[1]:
-                old, state = [], state.copy()
-                for data in self._pieces.expand(
-                    (run[0] + done, run[1] - done), sent.length - length
-                ):
+                old, state, room.bytes = [], state.copy(), sent.length - length
+                for data in self._pieces.expand((run[0] + done, run[1] - done), room):
                     state.update(data)
-                    length += len(data)
+                length = sent.length - room.bytes
             self.marks.append((run, length, state))
         return length, state.digest()
