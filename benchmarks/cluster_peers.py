@@ -1,9 +1,7 @@
 """The Agents SDK's `SQLAlchemySession` and LangGraph's `PostgresSaver`, each at its best.
 
-The session runs on asyncpg, and the saver on a pool of connections with prepared statements. For
-appends the saver is called directly with a checkpoint of one message, which spares it the graph
-and the history. Its turns keep plain dicts in a `DeltaChannel`, which stores only what is new, and
-use `durability="sync"`, as ours log each step before the next begins.
+The session runs on asyncpg, and the saver on a pool of connections with prepared statements. Its
+turns keep the history in a `DeltaChannel`, which stores only what is new.
 """
 
 import asyncio
@@ -11,29 +9,22 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
-from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import agents
 from agents.extensions.memory import SQLAlchemySession
-from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.graph import START, StateGraph
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from benchmarks.appends import WARM_UP
+from benchmarks.graph_peer import Deltas, put_each, turn
 from benchmarks.harness import items
 from benchmarks.texts import messages
 from benchmarks.turns import HISTORY, InstantModel, median_turn
 
 POOL = 16
-
-
-class _State(TypedDict):
-    messages: Annotated[list, DeltaChannel(lambda state, writes: sum(writes, state))]
 
 
 def appends(url, sessions, texts):
@@ -88,12 +79,7 @@ def _saver(url):
 
 def _saver_appends(url, sessions, texts):
     def write(some, thread):
-        saver = new_saver()  # One each, as a saver's lock lets one call through at a time.
-        config = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
-        for item in items(some):
-            checkpoint, versions = empty_checkpoint(), {"messages": uuid4().hex}
-            checkpoint.update(channel_values={"messages": [item]}, channel_versions=versions)
-            config = saver.put(config, checkpoint, {}, versions)
+        put_each(new_saver(), thread, some)  # A saver's lock lets one call through at a time.
 
     names = [uuid4().hex for _ in range(sessions)]
     with _saver(url) as new_saver, ThreadPoolExecutor(sessions) as threads:
@@ -104,15 +90,5 @@ def _saver_appends(url, sessions, texts):
 
 
 def _saver_turns(url):
-    async def turn(text):
-        graph.invoke({"messages": items([text])}, config, durability="sync")
-
-    [answer], config = messages(1), {"configurable": {"thread_id": uuid4().hex}}
-    builder = StateGraph(_State)
-    builder.add_node(
-        "model", lambda _: {"messages": [{"role": "assistant", "content": answer}]}
-    ).add_edge(START, "model")
     with _saver(url) as new_saver:
-        graph = builder.compile(new_saver())
-        graph.invoke({"messages": items(messages(HISTORY - 1))}, config)
-        return asyncio.run(median_turn(turn))
+        return turn(new_saver(), Deltas)

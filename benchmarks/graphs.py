@@ -1,28 +1,19 @@
 """The store's paths against LangGraph with its SQLite saver. Both sync each commit.
 
-Its append is a checkpoint that holds only the new message. Its graph is one node that answers at
-once, over plain dicts, with `durability="sync"`. The history is tried as a list and as a
-`DeltaChannel`, and the faster counts. It never pays to serialise a request during a turn.
+The history is tried as a list and as a `DeltaChannel`, and the faster counts.
 """
 
-import asyncio
-import operator
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Annotated, TypedDict
 
-from langgraph.channels.delta import DeltaChannel
-from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, StateGraph
 
-from benchmarks import appends, resume, turns
-from benchmarks.harness import build, faster, items, medians, scratch, timed
+from benchmarks import appends, graph_peer, resume, turns
+from benchmarks.graph_peer import Deltas, Listed, conversation, put_each
+from benchmarks.harness import build, faster, medians, scratch, timed
 from benchmarks.texts import messages
-
-THREAD = {"configurable": {"thread_id": "s"}}
 
 RESUME = """
 import json, sqlite3, sys, time
@@ -35,14 +26,6 @@ print(time.perf_counter() - start, len(body))
 """
 
 
-class Listed(TypedDict):
-    messages: Annotated[list, operator.add]
-
-
-class Deltas(TypedDict):
-    messages: Annotated[list, DeltaChannel(lambda old, writes: sum(writes, old))]
-
-
 @contextmanager
 def saver_at(path):
     with closing(sqlite3.connect(path, check_same_thread=False)) as database:
@@ -50,20 +33,9 @@ def saver_at(path):
         yield SqliteSaver(database)
 
 
-def graph_with(saver, state, history: int):
-    reply = {"messages": items(messages(2))[1:]}
-    builder = StateGraph(state).add_node("model", lambda _: reply).add_edge(START, "model")
-    graph = builder.compile(checkpointer=saver)
-    graph.invoke({"messages": items(messages(history - 1))}, THREAD, durability="sync")
-    return graph
-
-
 def appending(sessions: int, texts: list[str]) -> float:
     def write(number):
-        config = {"configurable": {"thread_id": f"s{number}", "checkpoint_ns": ""}}
-        for item in items(texts):
-            checkpoint = empty_checkpoint() | {"channel_values": {"messages": [item]}}
-            config = saver.put(config, checkpoint, {}, {})
+        put_each(saver, f"s{number}", texts)
 
     with (
         scratch() as folder,
@@ -74,16 +46,9 @@ def appending(sessions: int, texts: list[str]) -> float:
         return timed(lambda: list(pool.map(write, range(sessions)))) / sessions / len(texts)
 
 
-def median_turn(graph) -> float:
-    async def turn(text):
-        graph.invoke({"messages": items([text])}, THREAD, durability="sync")
-
-    return asyncio.run(turns.median_turn(turn))
-
-
 def turn(state) -> float:
     with scratch() as folder, saver_at(folder / "db") as saver:
-        return median_turn(graph_with(saver, state, turns.HISTORY))
+        return graph_peer.turn(saver, state)
 
 
 def run():
@@ -100,7 +65,7 @@ def run():
         yield faster("LangGraph: a turn at 2,000 messages", ours, min(theirs))
         build(folder / "resume", resume.HISTORY)
         with saver_at(folder / "db") as saver:
-            graph_with(saver, Listed, resume.HISTORY)
+            conversation(saver, Listed, "s", resume.HISTORY)
         sides = (resume.OURS, folder / "resume"), (RESUME, folder / "db")
         times = medians(7, *(partial(resume.sample, *side) for side in sides))
         yield faster("LangGraph: cold resume of 10,000 messages", *times)
