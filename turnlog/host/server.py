@@ -110,6 +110,7 @@ async def serve(
                 nursery.start_soon(recovery.watch)
             nursery.start_soon(follower.follow)
             nursery.start_soon(upkeep.sweep, resumables)
+            nursery.start_soon(upkeep.trim)
             if checkpoint_every:
                 nursery.start_soon(upkeep.sign, store, checkpoint_every)
             if retention:

@@ -1,5 +1,6 @@
-"""What the host does unasked: expire uploads, sign the log, apply retention."""
+"""What the host does unasked: expire uploads, give memory back, sign, apply retention."""
 
+import ctypes
 from datetime import timedelta
 
 import trio
@@ -13,6 +14,7 @@ from turnlog.replay.proofs import checkpoints
 from turnlog.session.resumable import Resumables
 
 SWEEP_SECONDS = 600
+TRIM_SECONDS = 10
 COLLECT_SECONDS = 6 * 3600
 
 
@@ -21,6 +23,13 @@ async def sweep(resumables: Resumables) -> None:
         with survived("uploads could not be expired"):
             await in_thread(resumables.expire)
         await trio.sleep(SWEEP_SECONDS)
+
+
+async def trim() -> None:
+    """glibc keeps what each thread has freed, so a host would grow to the sum of their peaks."""
+    while malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        await trio.sleep(TRIM_SECONDS)
+        await in_thread(malloc_trim, ctypes.c_size_t(0))
 
 
 async def sign(store: Store, seconds: float) -> None:
