@@ -55,3 +55,16 @@ def test_of_several_changes_the_one_at_the_first_difference_is_named(store, aske
     asked.configure(options={"seed": 1})
     asked.log_request()
     assert store.diff("s", 1, 2).cause.reason == "changed model"
+
+
+@pytest.mark.parametrize("first", ["a message", "a file"])
+def test_of_several_withdrawals_the_one_at_the_first_difference_is_named(store, asked, first):
+    early = asked.say("two", [asked.attach(b"some notes", "notes.txt")])
+    late = asked.say("three")
+    asked.log_request()
+    asked.withdraw(messages=[late], reason="late")
+    what = {"messages": [early]} if first == "a message" else {"files": ["notes.txt"]}
+    asked.withdraw(**what, reason="early")
+    asked.say("four")
+    asked.log_request()
+    assert store.diff("s", 2, 3).cause.reason == "early"

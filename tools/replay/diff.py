@@ -10,8 +10,9 @@ from turnlog.replay.caching import cache_break
 from turnlog.replay.difference import difference, shared_length
 from turnlog.replay.pieces import Pieces
 from turnlog.replay.requests import Rebuilt, rebuild
-from turnlog.sessions.events import Settings
+from turnlog.sessions.events import Compacted, Settings, Withdrawn
 from turnlog.sessions.history import History
+from turnlog.sessions.records import Record
 
 _SETTINGS = {"url": "base_url", "model": "model", "tools": "tools", "messages": "system"}
 _SETTINGS |= {"system": "system", "instructions": "system"}
@@ -57,9 +58,10 @@ def diff(history: History, objects: Objects, first: int, second: int) -> Diff:
     found = difference(a.body, b.body)
     path, excerpts = found.path, (found.before, found.after)
     if shared >= _history_end(old, pieces):
-        cause = _added_by(history, new, pieces, shared)
+        added = _carried(history, new, pieces, shared)
+        cause = Cause(added.version, added.type, "") if added else None
         return Diff(a.number, b.number, "extends", shared, path, *excerpts, cause)
-    cause = _broken_by(history, old, new, path)
+    cause = _broken_by(history, old, new, path, _carried(history, old, pieces, shared))
     return Diff(a.number, b.number, "breaks", shared, path, *excerpts, cause)
 
 
@@ -81,16 +83,29 @@ def _history_end(sent: Rebuilt, pieces: Pieces) -> int:
     return sent.event.length - pieces.length(sum(sent.event.recipe[-1]) - 1)
 
 
-def _added_by(history: History, new: Rebuilt, pieces: Pieces, at: int) -> Cause | None:
+def _carried(history: History, sent: Rebuilt, pieces: Pieces, at: int) -> Record | None:
     """The event that the body carries at byte `at`."""
-    for number in (n for first, count in new.event.recipe for n in range(first, first + count)):
+    for number in (n for first, count in sent.event.recipe for n in range(first, first + count)):
         at -= pieces.length(number)
         if at < 0 and (sources := pieces.piece(number).sources):
-            return Cause(sources[0], history.record(sources[0]).type, "")
+            return history.record(sources[0])
     return None
 
 
-def _broken_by(history: History, old: Rebuilt, new: Rebuilt, path: str) -> Cause | None:
+def _takes(record: Record, message: Record | None) -> bool:
+    """Whether it takes some of that message out of the model's view, or puts some back."""
+    match record.event:
+        case Withdrawn(bars=bars, lifted=lifted, messages=versions) if message:
+            files = {bar.attachment_id for bar in (*bars, *lifted)}
+            return message.version in versions or not files.isdisjoint(message.event.sources)
+        case Compacted(upto=upto) if message:
+            return message.version <= upto
+    return False
+
+
+def _broken_by(
+    history: History, old: Rebuilt, new: Rebuilt, path: str, changed: Record | None = None
+) -> Cause | None:
     """Only an event with a reason can break a prefix. Of several, find the one that explains it."""
     between = history.read(old.version, new.version)
     breaks = [
@@ -100,7 +115,9 @@ def _broken_by(history: History, old: Rebuilt, new: Rebuilt, path: str) -> Cause
     changes = [r.event for r, _ in breaks if isinstance(r.event, Settings)]
     key, *deeper = re.split(r"[.\[]", path)
     in_history = key in ("messages", "input") and deeper[:1] != ["0]"]
-    if in_history or not changes:
+    if taking := [found for found in breaks if _takes(found[0], changed)]:
+        breaks = taking
+    elif in_history or not changes:
         breaks.sort(key=lambda found: isinstance(found[0].event, Settings))
     else:  # Blame the change that gave the differing field its value.
         field = _SETTINGS.get(key, "options")
