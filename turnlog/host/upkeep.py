@@ -17,6 +17,8 @@ SWEEP_SECONDS = 600
 TRIM_SECONDS = 10
 COLLECT_SECONDS = 6 * 3600
 
+_M_ARENA_MAX = -8
+
 
 async def sweep(resumables: Resumables) -> None:
     while True:
@@ -26,10 +28,12 @@ async def sweep(resumables: Resumables) -> None:
 
 
 async def trim() -> None:
-    """glibc keeps what each thread has freed, so a host would grow to the sum of their peaks."""
-    while malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        await trio.sleep(TRIM_SECONDS)
-        await in_thread(malloc_trim, ctypes.c_size_t(0))
+    """glibc keeps a heap for each thread, so a host would grow to the sum of their peaks."""
+    if hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.mallopt(_M_ARENA_MAX, 1)  # Only the first heap can be trimmed to its end.
+        while True:
+            await trio.sleep(TRIM_SECONDS)
+            await in_thread(libc.malloc_trim, ctypes.c_size_t(0))
 
 
 async def sign(store: Store, seconds: float) -> None:
