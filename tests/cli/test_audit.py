@@ -38,8 +38,24 @@ def test_a_bundle_is_checked_with_no_home_and_a_bad_one_makes_none(cli, provider
     assert not (tmp_path / "elsewhere").exists()
     assert "Imported 't'" in cli("import", "s.turnlog", "--as", "t", env=elsewhere).out
     assert cli("request", "t", 1, env=elsewhere).stdout == provider.bodies[0]
-    cli("export", "nobody", "-o", "s.turnlog", code=1)
+    cli("export", "nobody", "-o", "s.turnlog", "--force", code=1)
     assert (tmp_path / "s.turnlog").read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    "command", ["checkpoint -o", "export s -o", "export s -o new --report", "report bundle -o"]
+)
+def test_a_file_is_replaced_only_if_it_is_empty_or_by_force(cli, store, talked, tmp_path, command):
+    store.export("s", "bundle")
+    (kept := tmp_path / "kept").write_text("evidence")
+    assert "kept exists" in cli(*command.split(), "kept", code=1).err
+    assert (kept.read_text(), (tmp_path / "new").exists()) == ("evidence", False)
+    cli(*command.split(), "kept", "--force")
+    assert kept.read_bytes() != b"evidence"
+    (tmp_path / "new").unlink(missing_ok=True)
+    kept.write_text("")
+    cli(*command.split(), "kept")
+    assert kept.read_bytes()
 
 
 def test_replay_with_changes_an_agent_and_another_model(cli, provider, talked, tmp_path):

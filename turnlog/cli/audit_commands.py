@@ -22,6 +22,7 @@ Key = Annotated[
     str | None,
     Option("--key", metavar="KEY", help="The public key that must have signed, or a file of it."),
 ]
+Force = Annotated[bool, Option("--force", help="Replace a file that exists.")]
 
 _SMALL_FILE_BYTES = 2**16
 
@@ -67,10 +68,12 @@ def checkpoint(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="[default: standard output]")
     ] = None,
+    force: Force = False,
     home: o.Home = None,
     json: o.Json = False,
 ) -> None:
     """Sign the store's events so far. Keep the result somewhere else."""
+    _check_free(output, force=force)
     with open_store(home) as store, terminal.working("Signing") as progress:
         made = store.checkpoint(progress=progress)
     if output:
@@ -94,6 +97,7 @@ def export(
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also write it as a web page, for people.")
     ] = None,
+    force: Force = False,
     home: o.Home = None,
     json: o.Json = False,
 ) -> None:
@@ -101,6 +105,7 @@ def export(
     if (piped := str(output) == "-") and (json or report or sys.stdout.isatty()):
         raise typer.BadParameter("- needs a pipe, and neither --json nor --report", param_hint="-o")
     _check_apart(output, report)
+    _check_free(output, report, force=force)
     with (
         open_store(home) as store,
         terminal.working("Exporting") as progress,
@@ -121,9 +126,11 @@ def report(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")],
     key: Key = None,
+    force: Force = False,
 ) -> None:
     """Check a bundle, and write it as one web page that needs nothing else."""
     _check_apart(bundle, output)
+    _check_free(output, force=force)
     _write_report(bundle, output, _key(key))
 
 
@@ -199,6 +206,15 @@ def replay(
 def _check_apart(bundle: Path, report: Path | None) -> None:
     if report and report.resolve() == bundle.resolve():
         raise typer.BadParameter("the report would replace the bundle, so give it another name")
+
+
+def _check_free(*outputs: Path | None, force: bool) -> None:
+    """An older checkpoint or bundle is evidence, and cannot be made again."""
+    for path in outputs:
+        if path and not force and str(path) != "-" and path.is_file() and path.stat().st_size:
+            raise InvalidArgumentError(
+                f"{path} exists. Give another name, or --force to replace it."
+            )
 
 
 def _write_report(bundle: Path, output: Path, key: str | None) -> None:
