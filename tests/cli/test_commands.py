@@ -18,17 +18,28 @@ def talked(session):
     session.log_request()
 
 
-def test_the_demo_proves_itself_and_its_suggestions_work(cli):
+def test_the_demo_proves_itself_and_its_suggestions_work(cli, home):
     for name in ("demo", "demo-2"):
         said = cli("demo").out
         assert "scripted" in said
         assert "March had the most rain" in said
         assert said.count("identical") == 2
         assert f"show {name} " in said
-    suggestions = re.findall(r"turnlog (.* --home .*)", said)
+    *suggestions, serve = re.findall(r"turnlog (.* --home .*)", said)
     assert len(suggestions) == 4
     for suggestion in suggestions:
         assert cli(*suggestion.split()).out
+    assert serve == f"serve --demo --home {home}"
+
+
+@pytest.mark.parametrize("variable", ["TURNLOG_DATABASE_URL", "TURNLOG_OBJECTS_URL"])
+def test_the_demo_keeps_out_of_a_deployment_and_its_home(cli, home, tmp_path, variable):
+    done = cli("demo", "--home", home, env={variable: "never opened", "TMPDIR": str(tmp_path)})
+    assert "temporary store" in done.err
+    assert not home.exists()
+    [show, *others] = re.findall(rf"^{variable}= \S*turnlog (.* --home .*)", done.out, re.M)
+    assert len(others) == 4
+    assert "March" in cli(*show.split(), env={variable: ""}).out
 
 
 @pytest.mark.usefixtures("talked")

@@ -15,20 +15,26 @@ from textwrap import indent
 
 from turnlog.api import Store
 from turnlog.cli.printer import Printer
-from turnlog.cli.terminal import count, out
+from turnlog.cli.terminal import count, note, out
 from turnlog.runtime.agent import Agent
 from turnlog.runtime.read import read
 from turnlog.runtime.scripted import ScriptedModel
 from turnlog.sessions.blocks import ToolCall
 from turnlog.sessions.events import AssistantMessage
 
+_URLS = ("TURNLOG_DATABASE_URL", "TURNLOG_OBJECTS_URL")
 _QUESTION = "Which month had the most rain?"
 _FILE = b"January: 78 mm\nFebruary: 61 mm\nMarch: 112 mm\nApril: 47 mm\n"
 
 
 def run_demo(home: Path | None) -> bool:
     """Returns whether every request came back exactly."""
-    home = Path(home or os.environ.get("TURNLOG_HOME") or tempfile.mkdtemp(prefix="turnlog-demo-"))
+    named = home or os.environ.get("TURNLOG_HOME")
+    urls = [variable for variable in _URLS if os.environ.get(variable, "").strip()]
+    if named and urls:  # With a log or files of its own, that home would no longer open.
+        note(f"{urls[0]} is set, so the demo uses a temporary store instead of {named}.")
+        named = None
+    home = Path(named or tempfile.mkdtemp(prefix="turnlog-demo-"))
     sent: list[bytes] = []
 
     def script(body: bytes) -> str | ToolCall:
@@ -55,9 +61,10 @@ def run_demo(home: Path | None) -> bool:
 
     command = "turnlog" if shutil.which("turnlog") else shlex.quote(sys.argv[0])
     out("\n3. Try next:\n")
-    for arguments in (f"show {name}", f"request {name} 2", f"diff {name} 1 2", "verify"):
-        out(f"{command} {arguments} --home {shlex.quote(str(home))}")
-    out(f"{command} serve --demo")
+    unset = "".join(f"{variable}= " for variable in urls)
+    checks = f"show {name}", f"request {name} 2", f"diff {name} 1 2", "verify"
+    for arguments in (*checks, "serve --demo"):
+        out(f"{unset}{command} {arguments} --home {shlex.quote(str(home))}")
     out(f'{command} run "Summarise this" --attach FILE --model NAME --base-url URL')
     return all(exact) and verified
 
