@@ -26,9 +26,9 @@ def served(home, log, *words, port=0):
         ) as process,
     ):
         try:
-            link = process.stdout.readline().strip()
-            assert link, log.read_text()
-            url, headers = link.partition("/#")[0], {"authorization": f"Bearer {TOKEN}"}
+            url = process.stdout.readline().strip()
+            assert url, log.read_text()
+            link, headers = f"{url}/#token={TOKEN}", {"authorization": f"Bearer {TOKEN}"}
             with httpx2.Client(base_url=url, headers=headers, timeout=30) as http:
                 yield SimpleNamespace(
                     url=url, link=link, token=TOKEN, http=http, process=process, log=log

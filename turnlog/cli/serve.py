@@ -67,11 +67,16 @@ def run_host(
     for name, harm in _SHARED_SETTINGS.items() if store.log.recorder.shared else ():
         if not os.environ.get(name):
             note(f"{name} is not set. With several hosts, {harm}.")
-    token = os.environ.get("TURNLOG_TOKEN") or secrets.token_urlsafe(24)
+    lasting = os.environ.get("TURNLOG_TOKEN")
+    token = lasting or secrets.token_urlsafe(24)
 
     def started(url: str) -> None:
-        note("turnlog is ready. Open this link, which logs you in:")
-        out(f"{url}/#token={quote(token, safe='')}")
+        if lasting and not sys.stdout.isatty():  # A service's output is kept with its logs.
+            note("turnlog is ready. Open this link, and sign in with TURNLOG_TOKEN:")
+            out(url)
+        else:
+            note("turnlog is ready. Open this link, which logs you in:")
+            out(f"{url}/#token={quote(token, safe='')}")
         sys.stdout.flush()
         gc.freeze()  # Or each full collection would stop every call to go through all the modules.
 
