@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.formats import Say, refusal, use
 from tests.provider import Provider
-from tests.samples import picture
+from tests.samples import pdf, picture
 
 
 def test_the_model_reads_an_upload_and_answers_with_no_key(visit):
@@ -143,3 +143,19 @@ def test_the_docks_attachments_fit_at_phone_width(visit, gate):
     tab.attach({"a.png": picture(), "quarterly report, final.txt": b"b"})
     tab.send("Next")
     expect(tab.find(".dock li:has(.icon-close) .card")).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_photo_that_the_model_is_not_shown_is_named(tab, provider, home):
+    provider.script = [refusal("Could not process image")]
+    tab.ask("Look", {"holiday.png": picture(), "a.txt": b"words"})
+    expect(tab.find(".shortfall")).to_have_count(1)
+    expect(tab.find(".shortfall")).to_contain_text(
+        "holiday.png · Not sent directly: the provider refused it"
+    )
+    (home / "config.toml").write_text('profile = "text-only"')
+    tab.switch_to("blind")
+    tab.ask("Look", {"chart.png": picture(), "a.pdf": pdf("words")})
+    expect(tab.find(".shortfall")).to_have_count(1)
+    expect(tab.find(".shortfall")).to_contain_text(
+        "chart.png · Not sent directly: this type is not supported"
+    )

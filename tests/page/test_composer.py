@@ -89,6 +89,17 @@ def test_a_broken_upload_can_be_tried_again(tab):
     expect(tab.find("[data-state=ready] progress")).to_have_attribute("value", "3")
 
 
+def test_a_refused_photo_is_named_and_holds_the_message_back(tab, provider):
+    tab.attach({"a.txt": b"a", "holiday.png": b"not a picture"})
+    expect(tab.find("[data-state=failed]")).to_have_text(
+        "holiday.pngThe image is damaged or too large."
+    )
+    tab.send("Look")
+    expect(tab.find(".notice small")).to_have_text("holiday.png")
+    expect(tab.input).to_have_value("Look")
+    assert provider.bodies == []
+
+
 def test_an_echo_shows_at_once_gives_the_draft_back_on_failure_and_retires_once(tab):
     held = tab.hold("**/messages")
     tab.attach({"a.txt": b"a"})

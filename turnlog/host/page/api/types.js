@@ -39,6 +39,7 @@
  * @property {[number, number]} place
  * @property {string} name
  * @property {string} attachment_id
+ * @property {string} kind
  * @property {string} reader
  * @property {string} chosen_by
  * @property {[string, string][]} [passed]

@@ -13,9 +13,16 @@ export function reasons({ passed = [], chosen_by, text, repeat }) {
   return lines;
 }
 
-/** What the sender must know without looking for it: the model has none of it, or only part.
+/** What the sender must know without looking for it: the model has none of it or only part, the
+ * provider refused it, or it is a picture that the model is not shown.
  * @param {Reading} reading */
-export function shortfall({ name, reader, text }) {
-  if (reader === "unavailable") return `${name} · ${term("reader", reader)}`;
-  return text?.cut ? `${name} · ${t("textCut", { size: size(text.bytes) })}` : "";
+export function shortfall({ name, kind, reader, passed = [], text }) {
+  const obstacle = passed.find(([tried]) => tried === "provider")?.[1] ?? "";
+  const unseen = obstacle === "refused" || (kind === "image" && obstacle === "unsupported");
+  const lacks = [
+    unseen && t("notSent", { obstacle: term("obstacle", obstacle) }),
+    reader === "unavailable" && term("reader", reader),
+    text?.cut && t("textCut", { size: size(text.bytes) }),
+  ].filter(Boolean);
+  return lacks.length ? [name, ...lacks].join(" · ") : "";
 }

@@ -123,10 +123,10 @@ export class Draft extends Watched {
   #proceed() {
     this.changed();
     const { held, uploads } = this;
-    const failed = uploads.some((upload) => upload.failure);
-    if (!held || !(failed || uploads.every((upload) => upload.staged))) return;
+    const failed = uploads.filter((upload) => upload.failure).map((upload) => upload.file.name);
+    if (!held || !(failed.length || uploads.every((upload) => upload.staged))) return;
     this.held = null;
-    if (failed) this.failure = new ApiError("UPLOAD_UNFINISHED");
+    if (failed.length) this.failure = new ApiError("UPLOAD_UNFINISHED", failed.join(", "));
     else if (COMMAND.test(this.text)) this.#command();
     else this.#message(held);
   }

@@ -92,6 +92,7 @@ export const phrases = {
   size: "Size",
   reason: "Reason",
   passed: "Ruled out “{reader}”: {obstacle}",
+  notSent: "Not sent directly: {obstacle}",
   textCut: "Only the first {size} of its text was given",
   repeated: "The same content was already sent",
   withdraw: "Withdraw",

@@ -92,6 +92,7 @@ export const phrases = {
   size: "大小",
   reason: "原因",
   passed: "未采用“{reader}”：{obstacle}",
+  notSent: "未直接发送：{obstacle}",
   textCut: "仅提供了文本的前 {size}",
   repeated: "相同内容此前已发送",
   withdraw: "撤回",
