@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.samples import pdf, picture, workbook, zipped
 from turnlog import AssistantMessage, TurnEnded, errors
+from turnlog.attachments.extractors import ExtractionError
+from turnlog.attachments.search import SearchIndexError
 from turnlog.sessions.readings import Obstacle
 
 
@@ -14,9 +16,11 @@ def test_previews_suit_each_type_and_downloads_are_the_originals(tab):
         "b.pdf": (pdf("Rain"), "iframe, pre:text('Rain')"),
         "c.xlsx": (workbook(Sales="widget", Costs="bolt"), "td:text('widget 1')"),
         "d.html": (b"<p>Words</p>", "pre:text('Words')"),
+        "d.svg": (b"<svg><text>Drawn</text></svg>", "pre:text('<text>Drawn')"),
         "e.bin": (zipped(x=b"\0"), ":text('Preview not available')"),
     }
     tab.ask("Keep", {name: content for name, (content, _) in files.items()})
+    tab.page.reload()
     for name, (content, shown) in files.items():
         tab.press(f"Preview {name}")
         expect(tab.find("dialog").locator(shown)).to_be_visible()
@@ -62,7 +66,8 @@ def test_older_events_load_only_when_asked_for(tab, store):
 
 
 def test_every_error_code_and_obstacle_has_words_in_both_languages(tab):
-    codes = {kind.code for kind in vars(errors).values() if hasattr(kind, "code")}
+    kinds = [*vars(errors).values(), ExtractionError, SearchIndexError]
+    codes = {kind.code for kind in kinds if hasattr(kind, "code")}
     for language in ("en", "zh"):
         terms = tab.page.evaluate(f"import('/page/words/{language}.js').then((m) => m.terms)")
         assert codes - set(terms["error"]) == set()

@@ -159,3 +159,12 @@ def test_a_photo_that_the_model_is_not_shown_is_named(tab, provider, home):
     expect(tab.find(".shortfall")).to_contain_text(
         "chart.png · Not sent directly: this type is not supported"
     )
+
+
+def test_a_search_that_is_not_ready_is_explained_in_the_readers_language(visit, provider, home):
+    tab = visit("--tools", "search", locale="zh-CN")
+    (home / "search").write_text("in the way")
+    provider.script = [use("search", query="rain")]
+    tab.ask("Find", {"a.txt": b"rain"})
+    tab.find(".call summary").click()
+    expect(tab.find(".call .notice")).to_contain_text("暂时无法搜索")

@@ -1,9 +1,11 @@
 /** @import {Entry, ToolCall, ToolResult} from "../api/types.js" */
 /** @import {Session} from "../state/session.js" */
 import { attachmentsOf, callsOf, textOf } from "../api/blocks.js";
+import { ApiError } from "../api/client.js";
 import { attachmentRow } from "../attachments/cards.js";
 import { codeBlock } from "../ui/controls.js";
 import { element } from "../ui/dom.js";
+import { failureNotice } from "../ui/failures.js";
 import { icon } from "../ui/icons.js";
 import { t, term } from "../words/language.js";
 
@@ -11,6 +13,7 @@ import { t, term } from "../words/language.js";
 
 /** @type {Record<string, string>} */
 const STATES = { "tool/call": "running", "approval/asked": "asked", "approval/decided": "pending" };
+const NOT_READY = "SEARCH_NOT_READY";
 
 /** How far each call has got. Ids can recur, so an event belongs to the latest call with its id.
  * @param {Entry[]} entries */
@@ -75,9 +78,13 @@ export function toolCall(session, call, { state, result }) {
   );
   const details = element("details", { class: "call" }, summary);
   const unfold = () => {
-    const answer = result && field(t("result"), textOf(result.blocks));
+    const text = result ? textOf(result.blocks) : "";
+    const notReady = state === "error" && text.startsWith(`Error: ${NOT_READY}:`);
+    const notice = notReady && failureNotice(new ApiError(NOT_READY));
+    const answer = result && field(t("result"), text);
     const files = result && attachmentRow(session, attachmentsOf(result.blocks), "flow");
-    details.append(element("div", { class: "fields" }, argumentFields(call), answer, files));
+    const fields = element("div", { class: "fields" }, argumentFields(call), notice, answer, files);
+    details.append(fields);
   };
   details.addEventListener("toggle", unfold, { once: true });
   return details;
