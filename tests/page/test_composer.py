@@ -57,6 +57,15 @@ def test_every_way_to_attach_a_file_gives_the_same_request(tab, provider, cli, t
     assert b"notes.txt" in provider.bodies[0]
 
 
+def test_a_dropped_or_pasted_file_is_a_tile_or_a_card_by_its_type(tab):
+    held = tab.hold("**/uploads?*")
+    for how in ("drop", "paste"):
+        tab.hand_over(how, f"{how}.png", picture())
+        tab.hand_over(how, f"{how}.pdf", b"%PDF")
+    expect(tab.find(".rail .face > *")).to_have_class(["tile", "card"] * 2)
+    tab.until(lambda: len(held) == 2)
+
+
 @pytest.mark.parametrize(("words", "limit"), [((), 2), (("--upload-concurrency", 1), 1)])
 def test_uploads_go_in_order_in_workers_and_outlive_the_view(visit, provider, words, limit):
     tab = visit(*words)
