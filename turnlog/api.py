@@ -144,8 +144,8 @@ class Store(BaseStore):
     def erase(
         self,
         *sessions: str,
-        messages: Iterable[int] = (),
-        files: Iterable[str] = (),
+        messages: Iterable[int] | None = None,
+        files: Iterable[str] | None = None,
         by: str | None = None,
         reason: str = "",
         dry_run: bool = False,
@@ -159,7 +159,12 @@ class Store(BaseStore):
         from turnlog.custody.holds import who
         from turnlog.custody.planning import Wanted, parts_of
 
-        versions, names = set(messages), {files} if isinstance(files, str) else set(files)
+        versions = set(messages or ())
+        names = {files} if isinstance(files, str) else set(files or ())
+        if not (versions or names) and (messages, files) != (None, None):
+            raise InvalidArgumentError(
+                "no message or file was named. To erase the whole session, give neither argument."
+            )
         if not sessions or (len(sessions) > 1 and (versions or names)):
             raise InvalidArgumentError("name some sessions, or one and its messages or files")
 

@@ -43,7 +43,7 @@ def test_a_hold_blocks_every_erasure_that_would_touch_it_until_released(
     delegate(store.fork("s", "f"), provider)
     store.hold("f", by="counsel", reason="case 12")
     before = sql(home, "SELECT * FROM events")
-    for name, messages in (("f", ()), ("f.1", ()), ("s", ()), ("s", [version])):
+    for name, messages in (("f", None), ("f.1", None), ("s", None), ("s", [version])):
         with pytest.raises(errors.HeldError, match=r"'f' has been held by counsel .*case 12"):
             store.erase(name, messages=messages)
     assert sql(home, "SELECT * FROM events") == before

@@ -317,6 +317,8 @@ def test_other_sessions_keep_their_snapshots(home, store, session, monkeypatch):
         ({"messages": [99]}, "has no event 99"),
         ({"files": ["nothing.txt"]}, "names no file"),
         ({"files": ["a.txt"]}, "names several files"),
+        ({"messages": []}, "no message or file was named"),
+        ({"files": ()}, "no message or file was named"),
     ],
 )
 def test_what_cannot_be_erased_is_named_and_nothing_changes(home, store, session, target, problem):

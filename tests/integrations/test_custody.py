@@ -167,7 +167,7 @@ def test_erasure_reaches_snapshots_and_grouped_pieces(home):
     assert traces(home, MARKER.encode()) == []
 
 
-@pytest.mark.parametrize("messages", [[], [2]], ids=["session", "request"])
+@pytest.mark.parametrize("messages", [None, [2]], ids=["session", "request"])
 def test_a_response_to_a_request_that_was_erased_meanwhile_is_not_kept(store, messages):
     def answer(_):
         store.erase("s", messages=messages)

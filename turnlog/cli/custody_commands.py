@@ -42,7 +42,7 @@ def erase(
 
     show = out_json if json else print_erasure
     with open_store(home) as store, terminal.working("Erasing") as progress:
-        run = partial(store.erase, *sessions, messages=event or (), files=file or ())
+        run = partial(store.erase, *sessions, messages=event or None, files=file or None)
         if dry_run or not (yes and json):
             show(run(dry_run=True, progress=progress))
         if dry_run:

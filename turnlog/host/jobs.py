@@ -69,8 +69,8 @@ class Erase(Job[Erasure], frozen=True):
     def run(self, store: Store, progress: Progress) -> Erasure:
         return store.erase(
             *self.sessions,
-            messages=self.messages,
-            files=self.files,
+            messages=self.messages or None,
+            files=self.files or None,
             by=self.by,
             reason=self.reason,
             dry_run=self.dry_run,
