@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,8 @@ from turnlog.projections.custody import store_ids
 from turnlog.sessions.log import Log, beginning
 from turnlog.sessions.recorder import Beginning
 from turnlog.sessions.sqlite import FILE, SQLiteRecorder
+
+_ELSEWHERE = "log-is-in-postgresql"
 
 
 class Place(Struct, frozen=True):
@@ -46,7 +49,13 @@ class Place(Struct, frozen=True):
         return Path(self.folder)
 
     def check_nothing_is_hidden(self) -> None:
-        """A URL that is set for a home with data of its own would make that data seem lost."""
+        """A URL that is set or unset by mistake would make the store's data seem lost."""
+        marker = self.home / _ELSEWHERE
+        if not self.database_url and marker.exists() and not (self.home / FILE).exists():
+            raise ConfigError(
+                f"{self.home} belongs to a store in PostgreSQL, and TURNLOG_DATABASE_URL is not "
+                "set. Set it, or give another home."
+            )
         own_objects = self.objects_url and next(Objects(self.home).local_files(), None)
         if own_objects or (self.database_url and (self.home / FILE).exists()):
             what, name = ("files", "OBJECTS") if own_objects else ("a log", "DATABASE")
@@ -70,7 +79,11 @@ class Place(Struct, frozen=True):
             from turnlog.sessions.postgres.recorder import PostgresRecorder
         except ImportError:
             raise StorageError("PostgreSQL needs an extra: install turnlog[postgres]") from None
-        return Log(PostgresRecorder(self.database_url, begin))
+        with ExitStack() as stack, disk.writing(self.home):
+            log = stack.enter_context(closing(Log(PostgresRecorder(self.database_url, begin))))
+            (self.home / _ELSEWHERE).touch(0o600)
+            stack.pop_all()
+        return log
 
     def objects(self, log: Log) -> Objects:
         if not self.objects_url:

@@ -162,3 +162,10 @@ def test_a_collection_that_lost_its_lock_removes_nothing(opened, relay, urls):
     with pytest.raises(errors.StorageError, match="lock was lost"):
         collector.gc(min_age=timedelta(0), progress=progress)
     assert writer.verify().failures == []
+
+
+def test_a_home_of_a_database_starts_no_store_of_its_own(opened, database_url):
+    opened("home", database_url=database_url).session("s").say("hi")
+    with pytest.raises(errors.ConfigError, match="TURNLOG_DATABASE_URL is not set"):
+        opened("home", database_url="")
+    assert [info.name for info in opened("home", database_url=database_url).sessions()] == ["s"]
