@@ -192,7 +192,7 @@ def _not_ready(what: str) -> Iterator[None]:
         # Models read this message, so it leaves out the paths that these errors carry.
         root = error.__cause__ or error
         cause = getattr(root, "strerror", None) or root
-        raise SearchIndexError(f"search is not ready: {what} ({cause}). Try again.") from error
+        raise SearchIndexError(f"search is not ready: {what} ({cause})") from error
 
 
 def _write(file: Path, recipe: str, passages: Iterator[tuple[str, str, str]]) -> None:

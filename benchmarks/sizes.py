@@ -77,7 +77,7 @@ def operations(folder, last, said, url, http):
         (Store.checkpoint, ["checkpoint"], lambda: http.post("/api/checkpoints")),
         (
             lambda s: s.export("s", bundle),
-            ["export", "s", "-o", bundle],
+            ["export", "s", "-o", bundle, "--force"],
             lambda: http.get(http.post(f"{S}/exports").json()["url"]),
         ),
         (lambda s: s.import_bundle(bundle), ["import", bundle], None),

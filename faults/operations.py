@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from faults.scene import DATA, EXPIRED, ORPHAN, SECRET, SECRET_FILE, SECRET_NAME, Scene
 from tests.samples import logged, picture, traces
 from turnlog import Store, disk
-from turnlog.attachments.ingest import Handover
 from turnlog.replay.bundles.bundle_audit import sound_bundle
 from turnlog.session.receipts import Receipt
 from turnlog.session.resumable import Resumable, Resumables, Uploaded
+from turnlog.session.spools import FolderSpool
 
 Promised = dict[str, list[Any]]
 """The values that were acknowledged, by kind."""
@@ -86,10 +86,11 @@ class Tus(Operation):
     def _send(self, scene: Scene, upload: Resumable) -> str:
         uploads, session = Resumables(scene.home), scene.store.session("s")
         while (offset := uploads.offset(upload)) < upload.length:
-            with uploads.held(upload) as file:
-                uploads.append(upload, file, [DATA[offset : offset + 25_000]])
+            with uploads.held(upload):
+                uploads.append(upload, offset, [DATA[offset : offset + 25_000]])
             scene.acknowledge("tus part", uploads.offset(upload))
-        block = session.attach(Handover(uploads.data(upload)), upload.name)
+        with uploads.held(upload):
+            block = session.attach(uploads.whole(upload), upload.name)
         done = Uploaded(
             session.stage(block).id, block.attachment_id, block.name, block.bytes, block
         )
@@ -101,7 +102,7 @@ class TusAfterCrash(Tus):
     """A host was killed after it wrote the last byte, and before it synced."""
 
     def _send(self, scene, upload):
-        with disk.writing(scene.home), Resumables(scene.home).data(upload).open("ab") as file:
+        with disk.writing(scene.home), FolderSpool(scene.home)._data(upload.id).open("ab") as file:
             file.write(DATA[file.tell() :])
         return super()._send(scene, upload)
 
@@ -137,7 +138,7 @@ class EraseSession(Operation):
     files: tuple[str, ...] = ()
 
     def run(self, scene):
-        scene.store.erase("secret", files=self.files)
+        scene.store.erase("secret", files=self.files or None)
         scene.acknowledge("erase")
 
     def check(self, scene, promised):

@@ -87,7 +87,8 @@ def test_the_room_that_an_upload_leaves(tmp_path, monkeypatch, total, reserve):
 def test_the_life_of_a_resumable_upload(tmp_path, monkeypatch):
     uploads = Resumables(tmp_path)
     upload = uploads.create("s", "a", 10, "")
-    os.utime(uploads.data(upload), (0, 0))
+    for path in (tmp_path / "uploads").iterdir():
+        os.utime(path, (0, 0))
     monkeypatch.setattr(time, "time", lambda: 24 * 3600 - 1)
     assert uploads.find("s", upload.id) == upload
     monkeypatch.setattr(time, "time", lambda: 24 * 3600 + 1)

@@ -78,6 +78,7 @@ class FolderSpool:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     raise UploadConflictError("another request is writing to this upload") from None
+                disk.sync(self._folder)  # Whoever made the file may have died before this.
                 yield
             finally:
                 os.close(descriptor)
@@ -97,8 +98,6 @@ class FolderSpool:
                 finally:
                     file.flush()
                     os.fsync(file.fileno())
-                    if not offset:
-                        disk.sync(self._folder)
 
     def whole(self, upload_id: str, length: int) -> Source:
         return Handover(self._data(upload_id))
