@@ -5,15 +5,12 @@ import shutil
 from datetime import timedelta
 from typing import Any
 
-from msgspec.structs import replace
-
 from faults.scene import DATA, EXPIRED, ORPHAN, SECRET, SECRET_FILE, SECRET_NAME, Scene
 from tests.samples import logged, picture, traces
 from turnlog import Store, disk
 from turnlog.replay.bundles.bundle_audit import sound_bundle
 from turnlog.session.receipts import Receipt
-from turnlog.session.resumable import Resumable, Resumables, Uploaded
-from turnlog.session.spools import FolderSpool
+from turnlog.session.resumable import Resumable, Resumables
 
 Promised = dict[str, list[Any]]
 """The values that were acknowledged, by kind."""
@@ -90,19 +87,15 @@ class Tus(Operation):
                 uploads.append(upload, offset, [DATA[offset : offset + 25_000]])
             scene.acknowledge("tus part", uploads.offset(upload))
         with uploads.held(upload):
-            block = session.attach(uploads.whole(upload), upload.name)
-        done = Uploaded(
-            session.stage(block).id, block.attachment_id, block.name, block.bytes, block
-        )
-        uploads.save(replace(upload, done=done))
-        return done.receipt
+            return uploads.finish(upload, session).done.receipt
 
 
 class TusAfterCrash(Tus):
     """A host was killed after it wrote the last byte, and before it synced."""
 
     def _send(self, scene, upload):
-        with disk.writing(scene.home), FolderSpool(scene.home)._data(upload.id).open("ab") as file:
+        data = Resumables(scene.home).whole(upload).path
+        with disk.writing(scene.home), data.open("ab") as file:
             file.write(DATA[file.tell() :])
         return super()._send(scene, upload)
 

@@ -6,15 +6,12 @@ from email.utils import formatdate
 from urllib.parse import quote
 
 import msgspec
-from msgspec.structs import replace
 from starlette.responses import Response
 from trio.to_thread import run_sync as in_thread
 
-from turnlog.attachments.ingest import Source
 from turnlog.disk import check_room
 from turnlog.errors import (
     BodyTooLargeError,
-    ImageError,
     InvalidArgumentError,
     UploadConflictError,
 )
@@ -23,7 +20,7 @@ from turnlog.host.refusals import TusVersionError, WrongMediaTypeError
 from turnlog.host.routes import Call, Routes
 from turnlog.host.session_routes import SESSION
 from turnlog.session import Session
-from turnlog.session.resumable import Resumable, Uploaded
+from turnlog.session.resumable import Resumable, Uploaded, stage
 from turnlog.sessions.blocks import Count, Reader
 
 routes = Routes()
@@ -40,7 +37,7 @@ async def upload_file(
 ) -> Uploaded:
     """Store a file of any type and size, and get a receipt for a message to cite."""
     check_room(call.host.sessions.store.home, int(call.request.headers.get("content-length", 0)))
-    return await receiving(call, id, lambda s, chunks: _stage(s, chunks, name, reader, as_file))
+    return await receiving(call, id, lambda s, chunks: stage(s, chunks, name, reader, as_file))
 
 
 @routes.add("OPTIONS", f"{SESSION}/tus", 204)
@@ -123,36 +120,15 @@ async def abandon_upload(call: Call, id: str, upload: str) -> Response:
     return Response(None, 204)
 
 
-def _stage(
-    session: Session, source: Source, name: str, reader: Reader | None = None, as_file: bool = False
-) -> Uploaded:
-    block = session.attach(source, name, as_file=as_file, reader=reader)
-    receipt = session.stage(block)
-    return Uploaded(receipt.id, block.attachment_id, block.name, block.bytes, block)
-
-
 def _finish_now(call: Call, session: Session, upload: Resumable) -> Resumable:
     with call.host.resumables.held(upload):
         return _finish(call, session, upload)
 
 
 def _finish(call: Call, session: Session, upload: Resumable) -> Resumable:
-    """Hold the upload. Another host may be finishing it too, and then either receipt is good."""
-    resumables = call.host.resumables
+    """Hold the upload."""
     keep_erasure_out(session)
-    if (upload := resumables.find(upload.session, upload.id)).done:
-        return upload
-    try:
-        done = replace(upload, done=_stage(session, resumables.whole(upload), upload.name))
-    except ImageError:
-        resumables.remove(upload.id)
-        raise
-    except UploadConflictError:
-        if (upload := resumables.find(upload.session, upload.id)).done:
-            return upload
-        raise
-    resumables.save(done)
-    return done
+    return call.host.resumables.finish(upload, session)
 
 
 def _progress(call: Call, upload: Resumable) -> dict[str, str]:

@@ -9,15 +9,17 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlog import disk
 from turnlog.attachments.bucket import Blob
 from turnlog.attachments.bucket_objects import BucketObjects
 from turnlog.attachments.ingest import Source
 from turnlog.attachments.objects import Objects
-from turnlog.errors import BodyTooLargeError, NotFoundError, UploadConflictError
+from turnlog.errors import BodyTooLargeError, ImageError, NotFoundError, UploadConflictError
+from turnlog.session.handle import Session
 from turnlog.session.spools import FOLDER, BucketSpool, FolderSpool, Spool
-from turnlog.sessions.blocks import Attachment
+from turnlog.sessions.blocks import Attachment, Reader
 
 LIFETIME_SECONDS = 24 * 3600
 """From the last byte received."""
@@ -31,6 +33,13 @@ class Uploaded(Struct, frozen=True):
     name: str
     bytes: int
     block: Attachment
+
+
+def stage(
+    session: Session, source: Source, name: str, reader: Reader | None = None, as_file: bool = False
+) -> Uploaded:
+    block = session.attach(source, name, as_file=as_file, reader=reader)
+    return Uploaded(session.stage(block).id, block.attachment_id, block.name, block.bytes, block)
 
 
 class Resumable(Struct, frozen=True):
@@ -73,7 +82,7 @@ class Resumables:
 
     @contextmanager
     def held(self, upload: Resumable) -> Iterator[None]:
-        """Wrap `append` and `whole` in this."""
+        """Wrap `append`, `whole` and `finish` in this."""
         with self._spool.held(upload.id):
             try:
                 yield
@@ -98,6 +107,22 @@ class Resumables:
 
     def whole(self, upload: Resumable) -> Source:
         return self._spool.whole(upload.id, upload.length)
+
+    def finish(self, upload: Resumable, session: Session) -> Resumable:
+        """Stage it. Another host may be finishing it too, and then either receipt is good."""
+        if (upload := self.find(upload.session, upload.id)).done:
+            return upload
+        try:
+            done = replace(upload, done=stage(session, self.whole(upload), upload.name))
+        except ImageError:
+            self.remove(upload.id)
+            raise
+        except UploadConflictError:
+            if (upload := self.find(upload.session, upload.id)).done:
+                return upload
+            raise
+        self.save(done)
+        return done
 
     def save(self, upload: Resumable) -> None:
         self._spool.write(upload.id, msgspec.json.encode(upload))
