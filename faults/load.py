@@ -1,7 +1,6 @@
 """What the clients of a soak do. Each call's answer is checked."""
 
 import random
-import time
 from base64 import b64encode
 
 from tests.host import calls
@@ -78,7 +77,7 @@ class Client:
                 latecomer("delta")
             assert self._call("POST", f"{path}/cancel").json()["cancelled"]
             until("logged", type="turn/end")
-        self._settle(path)
+        calls.settle(self._host, path)
         self.turns += 1
 
     def _fork(self, path: str) -> None:
@@ -89,7 +88,7 @@ class Client:
         with self._stream(path) as until:
             self._call("POST", f"{path}/commands", json={"line": "/compact"})
             until("logged", type="context/compacted")
-        self._settle(path)
+        calls.settle(self._host, path)
 
     def _browse(self, path: str) -> None:
         for url in ("/api/sessions", "/metrics", f"{path}/events", f"{path}/requests/1"):
@@ -101,17 +100,9 @@ class Client:
         return path
 
     def _say(self, path: str, text: str, **more) -> None:
-        with self._stream(path) as until:
-            self._call("POST", f"{path}/messages", json={"text": text, **more})
-            *_, (_, end) = until("logged", type="turn/end")
-            assert end["event"].get("ending", "done") == "done", end
-        self._settle(path)
+        end = calls.say(self._host, text, path, **more)
+        assert end.get("ending", "done") == "done", end
         self.turns += 1
-
-    def _settle(self, path: str) -> None:
-        """A stream that lags behind a whole turn never sees it running, and gets no new status."""
-        while self._call("GET", path).json()["running"]:
-            time.sleep(0.01)
 
     def _stream(self, path: str):
         return calls.stream(self._host, self._call("GET", path).json()["version"], path)

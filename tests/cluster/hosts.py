@@ -4,13 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx2
-import pytest
 
 from tests.cluster.relay import Relay
 from tests.conftest import ROOT
@@ -34,16 +32,6 @@ def obey(request):
         case ["note" | "ask" as tool, *rest]:
             return Say(calls=[(tool, dict(zip(["word", "seconds"], rest, strict=False)))])
     return Say("ok")
-
-
-def until(condition, seconds=60):
-    """Gives what `condition` gave."""
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        if time.monotonic() > deadline:
-            pytest.fail("it never came true")
-        time.sleep(0.05)
-    return found
 
 
 class Cluster:

@@ -5,10 +5,11 @@ import threading
 
 import pytest
 
-from tests.cluster.hosts import kill, send, until
+from tests.cluster.hosts import kill, send
 from tests.formats import use
 from tests.host.calls import S, held, stream
 from tests.services import PASSWORD
+from tests.waiting import eventually
 from turnlog import Store
 
 
@@ -21,18 +22,18 @@ def gate():
 def test_any_host_steers_and_shows_a_turn_and_a_new_one_leaves_it_alone(cluster):
     a, b = cluster.start("a", "b")
     send(a, "s", "note slow 600")
-    until(cluster.effects)
+    eventually(cluster.effects)
     [c] = cluster.start("c")
-    with stream(c) as read_until:
-        read_until("status", running=True)
+    with stream(c) as until:
+        until("status", running=True)
         send(b, "s", "ask queued")
         assert c.http.post(f"{S}/cancel").json() == {"cancelled": True}
-        read_until("logged", type="turn/end")
-        read_until("logged", type="approval/asked")
-        read_until("status", running=False, error=None)
+        until("logged", type="turn/end")
+        until("logged", type="approval/asked")
+        until("status", running=False, error=None)
         [call] = c.http.get(S).json()["approvals"]
         b.http.post(f"{S}/approvals/{call['id']}", json={"allowed": True}).raise_for_status()
-        read_until("logged", type="turn/end")
+        until("logged", type="turn/end")
     assert (cluster.endings("s"), cluster.effects()) == (["cancelled", "done"], ["slow", "queued"])
     assert cluster.logged("s", "turn/taken") == []
 
@@ -41,25 +42,25 @@ def test_a_killed_or_drained_hosts_sessions_go_on_and_no_lease_is_left(cluster, 
     a, b, _ = cluster.start("a", "b", "c")
     send(a, "parent", "subagent note child 600")
     send(a, "erased", "note erased 600")
-    until(lambda: len(cluster.effects()) == 2)
+    eventually(lambda: len(cluster.effects()) == 2)
     send(a, "parent", "note queued")
     kill(a)
     cluster.store.erase("erased")
-    until(lambda: cluster.endings("parent") == ["done"] * 2)
+    eventually(lambda: cluster.endings("parent") == ["done"] * 2)
 
     provider.script = [held(gate)]
-    with stream(b, path=f"/api/sessions/{cluster.store.start('s').name}") as read_until:
+    with stream(b, path=f"/api/sessions/{cluster.store.start('s').name}") as until:
         send(b, "s", "first")
         send(b, "s", "note drained")
-        read_until("delta")
+        until("delta")
     b.process.terminate()
-    until(lambda: b.http.get("/healthz").status_code == 503)
+    eventually(lambda: b.http.get("/healthz").status_code == 503)
     gate.set()
     assert b.process.wait(30) == 0
-    until(lambda: cluster.endings("s") == ["done"] * 2)
+    eventually(lambda: cluster.endings("s") == ["done"] * 2)
 
     cluster.store.session("s").inbox.submit("note accepted")  # By one who takes no lease.
-    until(lambda: cluster.endings("s") == ["done"] * 3 and not cluster.leases())
+    eventually(lambda: cluster.endings("s") == ["done"] * 3 and not cluster.leases())
     assert sorted(cluster.effects()) == ["accepted", "child", "drained", "erased", "queued"]
     assert len(cluster.logged("parent.1", "turn/taken")) == 1
     assert cluster.store.verify().ok
@@ -78,19 +79,19 @@ def test_an_owner_that_wakes_writes_nothing_runs_nothing_and_shows_no_error(
     send(a, "s", "note fresh")
     assert asked.wait(30)
     send(a, "streaming", "a reply that never ends")
-    until(lambda: not provider.script)
-    with stream(a) as read_until:
+    eventually(lambda: not provider.script)
+    with stream(a) as until:
         a.process.send_signal(signal.SIGSTOP)
-        until(lambda: cluster.endings("s") and cluster.endings("streaming"))
+        eventually(lambda: cluster.endings("s") and cluster.endings("streaming"))
         size = cluster.store.log.size()
         gate.set()
         a.process.send_signal(signal.SIGCONT)
-        seen = read_until("logged", type="turn/end") + read_until("status", running=False)
+        seen = until("logged", type="turn/end") + until("status", running=False)
     assert not any(data["error"] for kind, data in seen if kind == "status")
-    until(lambda: "turnlog_sessions_running 0.0" in a.http.get("/metrics").text)
+    eventually(lambda: "turnlog_sessions_running 0.0" in a.http.get("/metrics").text)
     assert (cluster.store.log.size(), cluster.effects()) == (size, ["fresh"])
     send(a, "streaming", "note again")
-    until(lambda: cluster.endings("streaming") == ["done"] * 2)
+    eventually(lambda: cluster.endings("streaming") == ["done"] * 2)
     never.set()
 
 

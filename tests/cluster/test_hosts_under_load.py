@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from tests.cluster.hosts import is_healthy, kill, send, until
+from tests.cluster.hosts import is_healthy, kill, send
 from tests.host.calls import S, refused, stream, upload
 from tests.samples import picture
 from tests.services import PASSWORD
+from tests.waiting import eventually
 
 SESSIONS = [f"s{number}" for number in range(4)]
 
@@ -29,15 +30,15 @@ class Load:
     def client(self, name):
         for number in itertools.count():
             word = f"{name}-{number}"
-            until(lambda word=word: self._sent(name, word))
+            eventually(lambda word=word: self._sent(name, word))
             self.acknowledged[name].append(word)
-            until(lambda: self.stop.is_set() or len(self._begun(name)) >= number)  # noqa: B023
+            eventually(lambda: self.stop.is_set() or len(self._begun(name)) >= number)  # noqa: B023
             if self.stop.wait(0.1):
                 return
 
     def goes_on(self):
         before = {name: len(self._begun(name)) for name in SESSIONS}
-        until(lambda: all(len(self._begun(name)) > before[name] for name in SESSIONS))
+        eventually(lambda: all(len(self._begun(name)) > before[name] for name in SESSIONS))
 
     def _begun(self, name):
         """Counted at the provider, as a tool may be cut off before it has done anything."""
@@ -77,7 +78,7 @@ def check_exactly_once(cluster, load):
     def all_done():
         return all(len(cluster.endings(n)) >= len(load.acknowledged[n]) for n in SESSIONS)
 
-    until(lambda: all_done() and not cluster.leases())
+    eventually(lambda: all_done() and not cluster.leases())
     effects = Counter(cluster.effects())
     assert set(effects.values()) == {1}
     for name, words in load.acknowledged.items():
@@ -96,51 +97,51 @@ def test_nothing_is_lost_or_doubled_whatever_fails(cluster, provider, postgres, 
     hosts = a, b, c = cluster.start("a", "b", "c")
     with under_load(cluster, provider, hosts) as load:
         send(a, "long", "note killed 600")
-        until(lambda: "killed" in cluster.effects())
+        eventually(lambda: "killed" in cluster.effects())
         kill(a)
-        until(lambda: cluster.endings("long") == ["done"])
+        eventually(lambda: cluster.endings("long") == ["done"])
         [a] = hosts[:1] = cluster.start("a")
 
         send(b, "paused", "note paused 600")
-        until(lambda: "paused" in cluster.effects())
+        eventually(lambda: "paused" in cluster.effects())
         b.process.send_signal(signal.SIGSTOP)
-        until(lambda: cluster.endings("paused") == ["done"])
+        eventually(lambda: cluster.endings("paused") == ["done"])
         load.goes_on()
         b.process.send_signal(signal.SIGCONT)
 
         for host in hosts:
             host.relay.cut_after += [b"inbox/added", b"tool/call", b"tool/result"]
-        until(lambda: not any(host.relay.cut_after for host in hosts))
+        eventually(lambda: not any(host.relay.cut_after for host in hosts))
 
         postgres.stop()
         try:
-            until(lambda: not any(map(is_healthy, hosts)))
+            eventually(lambda: not any(map(is_healthy, hosts)))
             assert refused(c.http.get("/api/sessions")) == (503, "STORAGE_FAILED")
         finally:
             postgres.start()
-        until(lambda: all(map(is_healthy, hosts)))
+        eventually(lambda: all(map(is_healthy, hosts)))
         load.goes_on()
 
         cluster.store.start("s")
         receipt = upload(a, picture(), "a.png")["receipt"]
         block = cluster.logged("s", "file/staged")[0].block
         send(a, "s", "look", receipts=[receipt])
-        until(lambda: cluster.endings("s") and not a.http.get(S).json()["running"])
+        eventually(lambda: cluster.endings("s") and not a.http.get(S).json()["running"])
         s3.stop()
         try:
             assert refused(a.http.post(f"{S}/uploads", content=b"x")) == (503, "STORAGE_FAILED")
-            until(lambda: not any(map(is_healthy, hosts)))
+            eventually(lambda: not any(map(is_healthy, hosts)))
             assert not list(c.home.rglob(block.attachment_id[7:]))
             kill(a)  # It has the picture in its cache, and so could go on.
             del hosts[0]
-            with stream(c) as read_until:
+            with stream(c) as until:
                 send(c, "s", "look again")
-                while not (error := read_until("status")[-1][1]["error"]):
+                while not (error := until("status")[-1][1]["error"]):
                     pass
             assert error["code"] == "STORAGE_FAILED"
             load.goes_on()
         finally:
             s3.start()
-        until(lambda: cluster.endings("s") == ["done"] * 2 and all(map(is_healthy, hosts)))
+        eventually(lambda: cluster.endings("s") == ["done"] * 2 and all(map(is_healthy, hosts)))
     check_exactly_once(cluster, load)
     assert len(cluster.logged("s", "file/staged")) == 1

@@ -9,10 +9,11 @@ from datetime import timedelta
 import httpx2
 import pytest
 
-from tests.cluster.hosts import is_healthy, kill, send, until
+from tests.cluster.hosts import is_healthy, kill, send
 from tests.formats import use
 from tests.host.calls import PART, TUS, S, begin, erase, refused, upload
 from tests.samples import traces
+from tests.waiting import eventually
 from turnlog import Store, errors
 from turnlog.host import jobs
 from turnlog.progress import unheard
@@ -44,7 +45,7 @@ def test_an_upload_and_an_export_go_on_at_any_host(cluster, cli, tmp_path):
     url = create(a, len(DATA))
     with begin(a, "PATCH", url, len(DATA), **PART, **{"upload-offset": 0}) as connection:
         connection.sendall(DATA[: 11 * MIB])
-        at = until(lambda: offset(b, url))
+        at = eventually(lambda: offset(b, url))
         kill(a)
     assert (patch(b, url, at + 1, b"x"), refused(c.http.get(url))[0]) == (409, 409)
     for end in (12 * MIB, len(DATA)):
@@ -58,7 +59,7 @@ def test_an_upload_and_an_export_go_on_at_any_host(cluster, cli, tmp_path):
     assert len(cluster.keys("uploads/")) == 1
 
     send(b, "s", "here", receipts=[done["receipt"]])
-    until(lambda: cluster.endings("s"))
+    eventually(lambda: cluster.endings("s"))
     ticket = b.http.post(f"{S}/tickets").json()["ticket"]
     download = f"{c.url}{S}/attachments/{done['attachment_id']}?ticket={ticket}"
     assert httpx2.get(download, timeout=30).content == DATA
@@ -83,7 +84,7 @@ def test_an_erasure_reaches_every_home_and_the_bucket(cluster, provider):
     for turn, host in enumerate(hosts, 1):
         provider.script = [use("read", path=f"{path}/{file['name']}")]
         send(host, "s", MARKER.decode(), receipts=[file["receipt"]] if host is a else [])
-        until(lambda: len(cluster.endings("s")) == turn and not cluster.leases())  # noqa: B023
+        eventually(lambda: len(cluster.endings("s")) == turn and not cluster.leases())  # noqa: B023
         assert host.http.get(f"{S}/attachments/{file['attachment_id']}").content == content
         assert traces(host.home, MARKER)
     assert patch(b, create(a, 1000, MARKER), 0, MARKER) == 204
@@ -94,15 +95,15 @@ def test_an_erasure_reaches_every_home_and_the_bucket(cluster, provider):
     url = create(a, len(DATA))
     with begin(b, "PATCH", url, len(DATA), **PART, **{"upload-offset": 0}) as connection:
         connection.sendall(MARKER * (2 * MIB // len(MARKER)))
-        until(lambda: any(b.home.glob("attachments/v1/staging/*")))
+        eventually(lambda: any(b.home.glob("attachments/v1/staging/*")))
         assert erase(a, whole=True).status_code == 200
         assert connection.recv(100).split()[1] == b"404"
     assert traces(a.home, MARKER, content) == []
-    until(lambda: not is_healthy(cut_off))
+    eventually(lambda: not is_healthy(cut_off))
     assert refused(cut_off.http.get(f"{S}/attachments/{file['attachment_id']}"))[0] == 503
     cut_off.relay.start()
     for host in (b, cut_off):
-        until((host.home / "erasures-applied").exists)
+        eventually((host.home / "erasures-applied").exists)
         assert traces(host.home, MARKER, content) == []
     assert traces(c.home, MARKER)
     cluster.start("c")
@@ -153,4 +154,4 @@ def test_one_host_at_a_time_applies_retention(database_url, home):
         job = jobs.Collect(timedelta(microseconds=1))
         with store.log.recorder.locks.hold("retention"):
             assert job.run(store, unheard) is None
-        assert until(lambda: job.run(store, unheard)).sessions == ["old"]
+        assert eventually(lambda: job.run(store, unheard)).sessions == ["old"]

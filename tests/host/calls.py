@@ -1,14 +1,13 @@
 """What a client of the host does."""
 
 import socket
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
-import pytest
 
 from tests.provider import chunk
+from tests.waiting import eventually
 
 S = "/api/sessions/s"
 TUS = {"tus-resumable": "1.0.0"}
@@ -43,12 +42,19 @@ def stream(host, after=0, path=S):
         yield until
 
 
+def settle(host, path=S):
+    """By asking, as a stream that lags behind a whole turn gets no new status after it."""
+    eventually(lambda: not host.http.get(path).json()["running"])
+
+
 def say(host, text, path=S, **more):
-    version = host.http.get(path).json()["version"]
-    assert host.http.post(f"{path}/messages", json={"text": text, **more}).status_code == 202
-    with stream(host, version, path) as until:
-        until("logged", type="turn/end")
-        until("status", running=False)
+    """Gives the event that ended the turn."""
+    with stream(host, host.http.get(path).json()["version"], path) as until:
+        response = host.http.post(f"{path}/messages", json={"text": text, **more})
+        assert response.status_code == 202, response.text
+        *_, (_, end) = until("logged", type="turn/end")
+    settle(host, path)
+    return end["event"]
 
 
 def upload(host, data, name, path=S):
@@ -74,14 +80,6 @@ def begin(host, method, path, length, token=None, **headers):
     lines = [f"{method} {path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items())]
     connection.sendall("\r\n".join([*lines, "", ""]).encode())
     return connection
-
-
-def eventually(condition):
-    for _ in range(1000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never came true")
 
 
 def reported(host, method, path, **options):

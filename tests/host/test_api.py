@@ -1,6 +1,5 @@
 import json
 import re
-import time
 from urllib.parse import quote
 
 import httpx2
@@ -10,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.formats import Say, refusal, use
-from tests.host.calls import S, held, refused, say, stream, upload
+from tests.host.calls import S, held, refused, say, settle, stream, upload
 from tests.samples import ODD_TEXT, pdf, picture, workbook
 
 
@@ -117,8 +116,8 @@ def test_a_reader_that_never_reads_holds_up_nothing(host, provider):
     with stream(host):
         for _ in range(4):
             host.http.post(f"{S}/messages", json={"text": "go"})
-        while (state := host.http.get(S).json())["running"]:
-            time.sleep(0.05)
+        settle(host)
+    state = host.http.get(S).json()
     assert state["inbox"] == []
     assert state["requests"] >= 4
 

@@ -13,7 +13,6 @@ from tests.host.calls import (
     begin,
     deleted_files,
     erase,
-    eventually,
     held,
     refused,
     say,
@@ -21,6 +20,7 @@ from tests.host.calls import (
     upload,
 )
 from tests.samples import traces
+from tests.waiting import eventually
 from turnlog.projections import custody
 
 MARKER = "zebra-7f3a91-marker"

@@ -5,7 +5,8 @@ from urllib.parse import quote
 import httpx2
 import pytest
 
-from tests.host.calls import S, deleted_files, erase, eventually, refused, reported, say, upload
+from tests.host.calls import S, deleted_files, erase, refused, reported, say, upload
+from tests.waiting import eventually
 from turnlog import Store
 from turnlog.replay.proofs.checkpoints import latest
 

@@ -1,12 +1,12 @@
 import signal
 import subprocess
-import time
 
 import pytest
 
 from tests.conftest import TURNLOG
 from tests.host.calls import S, erase, held, refused, stream
 from tests.samples import logged
+from tests.waiting import eventually
 from turnlog import Store
 
 
@@ -52,8 +52,7 @@ def test_sigterm_drains_and_leaves_the_queue_for_the_next_start(
             host.http.post(f"{S}/messages", json={"text": text})
         until("delta")
         host.process.send_signal(signal.SIGTERM)
-        while host.http.get("/healthz").status_code == 200:
-            time.sleep(0.01)
+        eventually(lambda: host.http.get("/healthz").status_code != 200)
         assert refused(host.http.post(f"{S}/messages", json={"text": "late"})) == (
             503,
             "SHUTTING_DOWN",

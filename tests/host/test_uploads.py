@@ -10,8 +10,9 @@ import pytest
 from tusclient.client import TusClient
 
 from tests.formats import use
-from tests.host.calls import PART, TUS, S, begin, eventually, peak_memory, refused, say
+from tests.host.calls import PART, TUS, S, begin, peak_memory, refused, say
 from tests.samples import staged
+from tests.waiting import eventually
 from turnlog import errors
 from turnlog.session.resumable import Resumables
 

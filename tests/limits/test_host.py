@@ -10,8 +10,9 @@ import trio
 from starlette.requests import ClientDisconnect, Request
 from trio.testing import MockClock
 
-from tests.host.calls import S, begin, eventually, refused
+from tests.host.calls import S, begin, refused
 from tests.samples import staged
+from tests.waiting import eventually
 from turnlog import UserMessage, disk, errors
 from turnlog.host import exports
 from turnlog.host.bodies import Body

@@ -4,10 +4,11 @@ import fcntl
 import subprocess
 import sys
 import textwrap
-import time
+from contextlib import suppress
 
-import pytest
 import trio
+
+from tests.waiting import eventually
 
 HOLD_A_LOCK = """
 import fcntl, os, time
@@ -19,22 +20,11 @@ time.sleep(600)
 """
 
 
-def wait_for(file):
-    for _ in range(3000):
-        if file.exists():
-            return
-        time.sleep(0.01)
-    pytest.fail(f"{file.name} never appeared")
-
-
-def wait_until_released(file):
-    with file.open() as lock:
-        for _ in range(3000):
-            try:
-                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.01)
-    pytest.fail("the sandbox is still running")
+def is_free(file):
+    with file.open() as lock, suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 async def test_cancelling_kills_every_process(run, workspace, home):
@@ -42,9 +32,9 @@ async def test_cancelling_kills_every_process(run, workspace, home):
         nursery.start_soon(
             lambda: run(HOLD_A_LOCK, workspace=workspace, permissions="workspace-write")
         )
-        await trio.to_thread.run_sync(wait_for, workspace / "started")
+        await trio.to_thread.run_sync(eventually, (workspace / "started").exists)
         nursery.cancel_scope.cancel()
-    wait_until_released(workspace / "lock")
+    eventually(lambda: is_free(workspace / "lock"))
     assert list((home / "sandboxes").iterdir()) == []
 
 
@@ -57,11 +47,11 @@ async def test_the_hosts_death_kills_every_process_and_the_next_run_tidies_up(ru
     """
     with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)]) as host:
         try:
-            wait_for(workspace / "started")
+            eventually((workspace / "started").exists)
             await run("")
             assert len(list((home / "sandboxes").iterdir())) == 1
         finally:
             host.kill()
-    wait_until_released(workspace / "lock")
+    eventually(lambda: is_free(workspace / "lock"))
     await run("")
     assert list((home / "sandboxes").iterdir()) == []
