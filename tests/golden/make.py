@@ -23,7 +23,7 @@ from turnlog import (
     Usage,
 )
 from turnlog.sessions.readings import Limits
-from turnlog.sessions.sqlite import FORMAT
+from turnlog.sessions.recorder import FORMAT
 
 folder = Path(__file__).with_name(f"format-{FORMAT}")
 folder.mkdir()
