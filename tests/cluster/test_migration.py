@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.cluster.stops import killed_after
 from tests.cluster.test_custody import FILE, MARKER, tell, use
+from tests.crashes import killed_after
 from tests.independent_verifier import verify_home
 from turnlog import Store, errors, migrate
 
@@ -47,8 +47,8 @@ def takes(store, what):
     return False
 
 
-def stop(step, home, urls, **options):
-    killed_after(f"turnlog.migration:{step}", home, urls, **options)
+def stop(step, home, urls, back=False):
+    killed_after(f"migration:{step}", f"migrate(args[0], back={back}, **{urls})", home)
 
 
 @pytest.mark.parametrize("names", ["database_url", "objects_url", BOTH])

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.custody.crashes import killed_after
+from tests.crashes import killed_after
 from tests.independent_verifier import verify_home
 from tests.samples import traces
 from turnlog import Store, errors
@@ -50,12 +50,12 @@ def writer(home, file):
 @pytest.mark.parametrize(
     ("step", "calls", "committed"),
     [
-        ("Rewrite.insert", 1, False),
-        ("Index.replace", 1, True),
-        ("Objects.unlink", 1, True),
-        ("Objects.remove", 1, True),
-        ("Rewrite.erase_payload", 3, True),
-        ("SQLiteRecorder.scrub", 1, True),
+        ("sessions.recorder:Rewrite.insert", 1, False),
+        ("attachments.index:Index.replace", 1, True),
+        ("attachments.objects:Objects.unlink", 1, True),
+        ("attachments.objects:Objects.remove", 1, True),
+        ("sessions.recorder:Rewrite.erase_payload", 3, True),
+        ("sessions.sqlite:SQLiteRecorder.scrub", 1, True),
     ],
 )
 def test_a_killed_erasure_has_not_begun_or_is_finished_by_the_next_open(

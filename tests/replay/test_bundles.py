@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from tests import independent_verifier
-from tests.custody.crashes import killed_after
+from tests.crashes import killed_after
 from tests.formats import Say, use
 from tests.replay.forgery import Forgery, content
 from tests.samples import ODD_TEXT, picture, sql, traces
@@ -215,7 +215,9 @@ def test_a_bundle_that_changes_after_its_check_adds_no_event(bundle, other):
     assert len(events(other)) == 1
 
 
-@pytest.mark.parametrize("step", ["Objects.publish", "Rewrite.insert"])
+@pytest.mark.parametrize(
+    "step", ["attachments.objects:Objects.publish", "sessions.recorder:Rewrite.insert"]
+)
 def test_an_import_that_is_killed_adds_nothing_and_can_be_done_again(small, bundle, tmp_path, step):
     killed_after(step, "Store(args[0]).import_bundle(args[1])", tmp_path / "new", bundle)
     with Store(tmp_path / "new") as store:
