@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -102,6 +103,13 @@ def objects_url(s3):
 def provider():
     with Provider() as provider:
         yield provider
+
+
+@pytest.fixture
+def gate():
+    """For `held`. It is opened when the test ends."""
+    yield (gate := threading.Event())
+    gate.set()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.formats import FORMATS, Say
+from tests.formats import FORMATS, Say, refusal
 
 
 def chunk(finish=None, **delta):
@@ -18,6 +18,17 @@ def says(text):
     return [chunk(role="assistant"), *parts, chunk("stop"), usage, "[DONE]"]
 
 
+def held(gate, first="half ", rest="and half"):
+    """A reply that stops half way until `gate` is set."""
+
+    def reply(_):
+        yield chunk(content=first)
+        gate.wait(60)
+        yield chunk("stop", content=rest)
+
+    return reply
+
+
 def calls(*wanted):
     """A reply that makes each (name, arguments) call, with the arguments in two fragments."""
     chunks = []
@@ -28,6 +39,11 @@ def calls(*wanted):
         rest = {"index": index, "function": {"arguments": text[4:]}}
         chunks += [chunk(tool_calls=[start]), chunk(tool_calls=[rest])]
     return [*chunks, chunk("tool_calls"), "[DONE]"]
+
+
+def server_sent(item):
+    name = f"event: {item['type']}\n" if isinstance(item, dict) and "type" in item else ""
+    return f"{name}data: {item if isinstance(item, str) else json.dumps(item)}\n\n".encode()
 
 
 class Provider(ThreadingHTTPServer):
@@ -74,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         wire = FORMATS[self.path.partition("?")[0]]
         if fault := wire.fault(request):
             server.faults.append(fault)
-            reply = 400, {"error": {"type": "invalid_request_error", "message": fault}}
+            reply = refusal(fault)
         else:
             reply = server.script.pop(0) if server.script else server.otherwise
         reply = reply(request) if callable(reply) else reply
@@ -86,11 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._start(200, "text/event-stream")
             self.wfile.write(b": a comment\n\n")
             for item in reply:
-                name = (
-                    f"event: {item['type']}\n" if isinstance(item, dict) and "type" in item else ""
-                )
-                data = item if isinstance(item, str) else json.dumps(item)
-                self.wfile.write(f"{name}data: {data}\n\n".encode())
+                self.wfile.write(server_sent(item))
 
     def _start(self, status, content_type, headers=()):
         self.send_response(status)

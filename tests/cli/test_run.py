@@ -6,12 +6,11 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 
 import pytest
 
 from tests.conftest import TURNLOG
-from tests.provider import calls, chunk, says
+from tests.provider import calls, held, says
 from tests.samples import picture, staged
 
 
@@ -147,21 +146,15 @@ def test_a_full_disk_loses_nothing(provider, home, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_after_a_signal_in_the_middle_of_a_reply_the_next_message_works(
-    cli, run, provider, home, how
+    cli, run, provider, home, gate, how
 ):
-    released = threading.Event()
-
-    def stalls(_):
-        yield chunk(content="half\n")
-        released.wait(30)
-
-    provider.script = [stalls]
+    provider.script = [held(gate, "half\n")]
     command = [TURNLOG, "run", "one", "--session", "s", "--base-url", provider.url, "--home", home]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"half\n"
         process.send_signal(how)
         assert b"Traceback" not in process.communicate()[1]
-    released.set()
+    gate.set()
     assert run("two").out == "ok\n"
     kept = ["half\n"] if how == signal.SIGINT else []
     assert [message["content"] for message in provider.messages] == ["one", *kept, "two"]

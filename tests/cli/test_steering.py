@@ -3,13 +3,12 @@ import os
 import pty
 import select
 import subprocess
-import threading
 
 import pytest
 
 from tests.conftest import TURNLOG
 from tests.formats import Say, use
-from tests.provider import chunk
+from tests.provider import held
 from tests.samples import logged
 
 
@@ -32,20 +31,8 @@ def run(cli, provider):
     return run
 
 
-@pytest.fixture
-def stalls():
-    over = threading.Event()
-
-    def reply(_):
-        yield chunk(content="half\n")
-        over.wait(30)
-
-    yield reply
-    over.set()
-
-
-def test_another_terminal_queues_steers_and_cancels(cli, run, provider, home, stalls):
-    provider.script = [stalls]
+def test_another_terminal_queues_steers_and_cancels(cli, run, provider, home, gate):
+    provider.script = [held(gate, "half\n")]
     command = [TURNLOG, "run", "one", "--session", "s", "--base-url", provider.url, "--home", home]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as owner:
         assert owner.stdout.readline() == b"half\n"
@@ -113,12 +100,12 @@ def test_an_endpoints_own_key_is_the_only_one_sent_to_it(cli, provider, home):
     assert {headers["authorization"] for headers in provider.headers} == {"Bearer my-key"}
 
 
-def test_chat_in_a_real_terminal(store, provider, home, tmp_path, stalls):
+def test_chat_in_a_real_terminal(store, provider, home, tmp_path, gate):
     (tmp_path / "my notes.txt").write_text("the words")
     provider.script = [
         use("read", path="my notes.txt"),
         Say("First answer."),
-        stalls,
+        held(gate, "half\n"),
         Say("Last answer."),
     ]
     terminal, its_end = pty.openpty()

@@ -7,16 +7,11 @@ import pytest
 
 from tests.cluster.hosts import kill, send
 from tests.formats import use
-from tests.host.calls import S, held, stream
+from tests.host.calls import S, stream
+from tests.provider import held
 from tests.services import PASSWORD
 from tests.waiting import eventually
 from turnlog import Store
-
-
-@pytest.fixture
-def gate():
-    yield (gate := threading.Event())
-    gate.set()
 
 
 def test_any_host_steers_and_shows_a_turn_and_a_new_one_leaves_it_alone(cluster):

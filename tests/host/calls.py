@@ -6,21 +6,11 @@ from pathlib import Path
 
 import httpx2
 
-from tests.provider import chunk
 from tests.waiting import eventually
 
 S = "/api/sessions/s"
 TUS = {"tus-resumable": "1.0.0"}
 PART = {**TUS, "content-type": "application/offset+octet-stream"}
-
-
-def held(gate, first="half ", rest="and half"):
-    def reply(_):
-        yield chunk(content=first)
-        gate.wait(60)
-        yield chunk("stop", content=rest)
-
-    return reply
 
 
 @contextmanager

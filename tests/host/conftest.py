@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 
@@ -8,10 +6,3 @@ def host(serve):
     host = serve("--tools", "read")
     assert host.http.post("/api/sessions", json={"id": "s"}).status_code == 201
     return host
-
-
-@pytest.fixture
-def gate():
-    gate = threading.Event()
-    yield gate
-    gate.set()

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.formats import Say, refusal, use
-from tests.host.calls import S, held, refused, say, settle, stream, upload
+from tests.host.calls import S, refused, say, settle, stream, upload
+from tests.provider import held
 from tests.samples import ODD_TEXT, pdf, picture, workbook
 
 

@@ -13,12 +13,12 @@ from tests.host.calls import (
     begin,
     deleted_files,
     erase,
-    held,
     refused,
     say,
     stream,
     upload,
 )
+from tests.provider import held
 from tests.samples import traces
 from tests.waiting import eventually
 from turnlog.projections import custody

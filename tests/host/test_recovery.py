@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from tests.conftest import TURNLOG
-from tests.host.calls import S, erase, held, refused, stream
+from tests.host.calls import S, erase, refused, stream
+from tests.provider import held
 from tests.samples import logged
 from tests.waiting import eventually
 from turnlog import Store

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 
 from tests.formats import FORMATS, refusal
-from tests.provider import Provider
+from tests.provider import Provider, server_sent
 
 STREAM = {"content-type": "text/event-stream"}
 
@@ -63,11 +63,9 @@ class Server(Provider):
         else:
             streamed, events = request.get("stream"), wire.stream(reply, request)
         if streamed:
-            ids = (
-                b'"id": "call.',
-                b'"id": "call.%d.' % len(body),
-            )  # The Agents SDK wants them unique.
-            return Reply(self.edit([_event(e).replace(*ids) for e in events]), headers=STREAM)
+            # The Agents SDK wants them unique.
+            ids = b'"id": "call.', b'"id": "call.%d.' % len(body)
+            return Reply(self.edit([server_sent(e).replace(*ids) for e in events]), headers=STREAM)
         return Reply(self.edit([json.dumps(_whole(reply, events)).encode()]))
 
 
@@ -78,11 +76,6 @@ def _listed(request):
 def _gemini(text):
     contents = ({"role": "model", "parts": [{"text": part}]} for part in (text[:6], text[6:]))
     return [{"candidates": [{"content": content}]} for content in contents]
-
-
-def _event(item):
-    name = f"event: {item['type']}\n" if isinstance(item, dict) and "type" in item else ""
-    return f"{name}data: {item if isinstance(item, str) else json.dumps(item)}\n\n".encode()
 
 
 def _whole(say, events):

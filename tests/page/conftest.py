@@ -1,11 +1,10 @@
 import shutil
-import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.formats import Say
 from tests.page.tab import Tab
+from tests.provider import held
 
 
 @pytest.fixture(scope="package")
@@ -45,16 +44,7 @@ def tab(visit):
 
 
 @pytest.fixture
-def gate(provider):
-    """The first reply stops halfway until this is set."""
-    opened = threading.Event()
-
-    def reply(_):
-        yield {"choices": [{"index": 0, "delta": {"content": "**First** half"}}]}
-        opened.wait(60)
-        yield {"choices": [{"index": 0, "delta": {"content": " done"}, "finish_reason": "stop"}]}
-        yield "[DONE]"
-
-    provider.script, provider.otherwise = [reply], Say("ok")
-    yield opened
-    opened.set()
+def gate(gate, provider):
+    """The first reply stops half way until this is set."""
+    provider.script = [held(gate, "**First** half", " done")]
+    return gate
