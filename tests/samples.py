@@ -50,55 +50,48 @@ def workbook(rows=3, **sheets):
         sheet.append(["item", "amount"])
         for number in range(rows):
             sheet.append([f"{word} {number}", 10 * (number + 1)])
-    book.save(buffer := io.BytesIO())
-    return buffer.getvalue()
+    return written(book.save)
 
 
-def pdf(*pages, padding=0, password=None):
-    """One line of text on each page. An empty line makes a page like that of a scan."""
+def pdf(*pages, padding=0, password=None, edit=lambda writer: None):
+    """Each page is given by its text. An empty one is like a page of a scan."""
     writer = pypdf.PdfWriter()
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
     for text in pages:
         page, content = writer.add_blank_page(600, 800), DecodedStreamObject()
-        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode() + b" " * padding)
-        page[NameObject("/Resources")] = _pdf_object({"/Font": {"/F": font}})
+        lines = "".join(f"({line}) Tj T* " for line in text.splitlines())
+        content.set_data(f"BT /F 12 Tf 14 TL 50 750 Td {lines} ET".encode() + b" " * padding)
+        page[NameObject("/Resources")] = dictionary({"/Font": {"/F": font}})
         page.replace_contents(content)
+    edit(writer)
     if password:
         writer.encrypt(password, algorithm="AES-128")
-    writer.write(buffer := io.BytesIO())
+    return written(writer.write)
+
+
+def dictionary(entries):
+    kinds = {str: NameObject, dict: dictionary}
+    return DictionaryObject(
+        {NameObject(k): kinds[type(v)](v) if type(v) in kinds else v for k, v in entries.items()}
+    )
+
+
+def written(write):
+    write(buffer := io.BytesIO())
     return buffer.getvalue()
 
 
-def _pdf_object(value):
-    if isinstance(value, str):
-        return NameObject(value)
-    return DictionaryObject({NameObject(key): _pdf_object(item) for key, item in value.items()})
-
-
-def zipped(**members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return buffer.getvalue()
 
 
-def document(*paragraphs):
-    body = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in paragraphs)
-    formats = "http://schemas.openxmlformats.org"
-    link = f'Id="r1" Type="{formats}/officeDocument/2006/relationships/officeDocument"'
-    parts = {
-        "[Content_Types].xml": f'<Types xmlns="{formats}/package/2006/content-types"/>',
-        "_rels/.rels": f'<Relationships xmlns="{formats}/package/2006/relationships">'
-        f'<Relationship {link} Target="word/document.xml"/></Relationships>',
-        "word/document.xml": f'<w:document xmlns:w="{formats}/wordprocessingml/2006/main">'
-        f"<w:body>{body}</w:body></w:document>",
-    }
-    return zipped(**parts)
-
-
 def parquet():
-    pyarrow.parquet.write_table(pyarrow.table({"amount": [1, 2]}), buffer := io.BytesIO())
-    return buffer.getvalue()
+    return written(
+        lambda file: pyarrow.parquet.write_table(pyarrow.table({"amount": [1, 2]}), file)
+    )
 
 
 def logged(session, event_type):

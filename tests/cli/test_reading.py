@@ -6,8 +6,9 @@ import re
 
 import pytest
 
+from tests.attachments.extractors.samples import document
 from tests.provider import calls, says
-from tests.samples import document, parquet, pdf, picture, workbook, zipped
+from tests.samples import parquet, pdf, picture, workbook, zipped
 from turnlog.runtime.sandbox import sandbox_problem
 
 pytestmark = pytest.mark.skipif(bool(sandbox_problem()), reason=f"no sandbox: {sandbox_problem()}")
@@ -19,7 +20,7 @@ FILES = {
     "long.xlsx": workbook(200, S="xlsxlong"),
     "long.csv": b"item,amount\n" + b"csvlong,1\n" * 200,
     "data.parquet": parquet(),
-    "bundle.zip": zipped(a="text"),
+    "bundle.zip": zipped({"a": "text"}),
     "small.pdf": pdf("pdfsmall"),
     "large.pdf": pdf("pdflarge", padding=6000),
     "fits.docx": document("docxfits"),

@@ -7,8 +7,8 @@ from importlib import import_module
 import pytest
 from msgspec.structs import replace
 
-from tests.attachments.extractors.samples import ods, pdf, pptx, xlsx
-from tests.samples import parquet
+from tests.attachments.extractors.samples import ods, pptx, xlsx
+from tests.samples import parquet, pdf
 from turnlog.attachments.extractors import ExtractionError, limits
 from turnlog.attachments.extractors.kinds import EXTRACTORS
 from turnlog.attachments.extractors.output import write

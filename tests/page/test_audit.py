@@ -17,7 +17,7 @@ def test_previews_suit_each_type_and_downloads_are_the_originals(tab):
         "c.xlsx": (workbook(Sales="widget", Costs="bolt"), "td:text('widget 1')"),
         "d.html": (b"<p>Words</p>", "pre:text('Words')"),
         "d.svg": (b"<svg><text>Drawn</text></svg>", "pre:text('<text>Drawn')"),
-        "e.bin": (zipped(x=b"\0"), ":text('Preview not available')"),
+        "e.bin": (zipped({"x": b"\0"}), ":text('Preview not available')"),
     }
     tab.ask("Keep", {name: content for name, (content, _) in files.items()})
     tab.page.reload()

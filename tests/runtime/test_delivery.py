@@ -5,9 +5,9 @@ import json
 import pytest
 import xlwt
 
-from tests.attachments.extractors.samples import ods, written
+from tests.attachments.extractors.samples import document, ods
 from tests.formats import Say, refusal, use
-from tests.samples import document, logged, parquet, pdf, picture, workbook
+from tests.samples import logged, parquet, pdf, picture, workbook, written
 from turnlog import Agent, Model, ToolSpec, read
 from turnlog.attachments import extractors
 from turnlog.attachments.objects import Objects

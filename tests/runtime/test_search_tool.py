@@ -13,7 +13,7 @@ def test_excerpts_name_their_file_and_place(store, session):
         "paper.pdf": pdf("an opening", "the turbine failed"),
         "book.xlsx": workbook(North="widget", South="gadget"),
         "memo.txt": "会议决定提高预算。\n東京の天気は晴れです。".encode(),
-        "bundle.zip": zipped(a="turbine"),
+        "bundle.zip": zipped({"a": "turbine"}),
     }
     session.say("", [store.attach(data, name) for name, data in files.items()])
     assert found(session, "Why did the turbines fail?").startswith('1. "paper.pdf", Page 2\n')

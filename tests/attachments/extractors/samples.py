@@ -1,11 +1,8 @@
 """Small files of each kind, written from their XML so that a test can hold any oddity."""
 
-import io
 import struct
-import zipfile
 
-from pypdf import PdfWriter
-from pypdf.generic import ContentStream, DictionaryObject, NameObject
+from tests.samples import zipped
 
 OOXML = "http://schemas.openxmlformats.org"
 RELATIONSHIPS = f"{OOXML}/officeDocument/2006/relationships"
@@ -15,18 +12,6 @@ PREFIXES = (
     f'xmlns:w="{OOXML}/wordprocessingml/2006/main" xmlns:mc="{OOXML}/markup-compatibility/2006" '
     f'xmlns:p="{OOXML}/presentationml/2006/main" xmlns="{OOXML}/spreadsheetml/2006/main"'
 )
-
-
-def written(write):
-    write(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def part(tag, inside, attributes=""):
@@ -76,6 +61,10 @@ def docx(body, **beside):
     )
 
 
+def document(*paragraphs):
+    return docx("".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in paragraphs))
+
+
 def pptx(*slides, attributes="", **beside):
     """The parts are numbered against the order shown. `beside` belongs to the first slide."""
     names = {f"slide{len(slides) - index}": xml for index, xml in enumerate(slides)}
@@ -102,27 +91,6 @@ def ods(tables, styles="", manifest=""):
             "content.xml": f"<office:content {prefixes}>{styles}{body}</office:content>",
             "META-INF/manifest.xml": f"<manifest>{manifest}</manifest>",
         }
-    )
-
-
-def pdf(*pages, edit=lambda writer: None):
-    writer = PdfWriter()
-    font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
-    for text in pages:
-        page = writer.add_blank_page(600, 800)
-        page[NameObject("/Resources")] = dictionary({"/Font": {"/F": font}})
-        lines = "".join(f"({line}) Tj T* " for line in text.splitlines())
-        content = ContentStream(None, None)
-        content.set_data(f"BT /F 12 Tf 14 TL 50 750 Td {lines} ET".encode())
-        page.replace_contents(content)
-    edit(writer)
-    return written(writer.write)
-
-
-def dictionary(entries):
-    kinds = {str: NameObject, dict: dictionary}
-    return DictionaryObject(
-        {NameObject(k): kinds[type(v)](v) if type(v) in kinds else v for k, v in entries.items()}
     )
 
 

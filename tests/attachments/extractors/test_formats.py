@@ -4,16 +4,8 @@ import zipfile
 import pytest
 from PIL import Image
 
-from tests.attachments.extractors.samples import (
-    compound,
-    docx,
-    ods,
-    pdf,
-    pptx,
-    written,
-    xlsx,
-    zipped,
-)
+from tests.attachments.extractors.samples import compound, docx, ods, pptx, xlsx
+from tests.samples import pdf, written, zipped
 from turnlog.attachments.extractors import MARKED, Format, extractor_for, identify
 
 FILES = {

@@ -1,7 +1,7 @@
 import pytest
 from pypdf.generic import RectangleObject, TextStringObject
 
-from tests.attachments.extractors.samples import dictionary, pdf
+from tests.samples import dictionary, pdf
 from turnlog.attachments.extractors import ExtractionError, extract, inspect_pdf
 
 

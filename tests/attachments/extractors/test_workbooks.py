@@ -10,7 +10,8 @@ from openpyxl.comments import Comment
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from pyarrow import parquet
 
-from tests.attachments.extractors.samples import ods, written, xlsx
+from tests.attachments.extractors.samples import ods, xlsx
+from tests.samples import written
 from turnlog.attachments.extractors import MARK
 
 

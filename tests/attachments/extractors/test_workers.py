@@ -8,7 +8,8 @@ from selectors import EVENT_READ, DefaultSelector
 
 import pytest
 
-from tests.attachments.extractors.samples import pdf, xlsx
+from tests.attachments.extractors.samples import xlsx
+from tests.samples import pdf
 from turnlog.attachments.extractors import ExtractionError, extract
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
