@@ -21,6 +21,7 @@ from turnlog.sessions.events import (
     CompactionStarted,
     Message,
     Notice,
+    RequestSent,
     Settings,
     ToolResult,
     TurnEnded,
@@ -36,6 +37,7 @@ INSTRUCTIONS = (
 
 _SHORTEST_EXCERPT = 200
 _LABEL_BYTES = 40
+_IN_RENDERER = "+summary/"
 
 
 class Cut(Struct, frozen=True):
@@ -99,10 +101,14 @@ def summary_request(view: View, started: Record, reread: Reread) -> SummaryReque
     fragments.append(([ending, b'"}', TAIL], started))
     chunks = [chunk for fragment, _ in fragments for chunk in recipes.chunks(fragment)]
     return SummaryRequest(
-        f"{wire.renderer}+summary/1",
+        f"{wire.renderer}{_IN_RENDERER}1",
         b"".join(chunk for chunk in chunks if isinstance(chunk, bytes)),
         [recipes.piece(fragment, record, [record.version]) for fragment, record in fragments],
     )
+
+
+def asks_for_summary(sent: RequestSent) -> bool:
+    return _IN_RENDERER in sent.renderer
 
 
 def excerpts(

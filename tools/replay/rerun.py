@@ -20,7 +20,7 @@ from turnlog.projections.control import Control
 from turnlog.projections.derivations import best
 from turnlog.projections.prompt import empty_prompt
 from turnlog.projections.recipes import DIGEST_PART
-from turnlog.projections.summaries import summary_request
+from turnlog.projections.summaries import asks_for_summary, summary_request
 from turnlog.replay.difference import Difference, difference
 from turnlog.replay.phrases import count
 from turnlog.replay.requests import rebuild
@@ -108,7 +108,7 @@ class _Fold:
         """The body that today's code makes at this point, and its digest."""
         if record.parts[DIGEST_PART] is None or self._blind(record) or sent.aside:
             return None
-        if "+summary/" in sent.renderer and self._compaction:
+        if asks_for_summary(sent) and self._compaction:
             body = summary_request(self._prompt.view, self._compaction, self._reread).body
             return body, sha256(body).digest()
         if self._prompt.view.files.due:  # Today's settings call for a decision that was not made.

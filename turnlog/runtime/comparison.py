@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from turnlog.errors import ErasedError, ProviderError, RequestNotFoundError
+from turnlog.projections.summaries import asks_for_summary
 from turnlog.runtime.client import Client
 from turnlog.runtime.model import Model
 from turnlog.session import Session
@@ -24,8 +25,8 @@ def recorded(session: Session, number: int) -> tuple[int, Settings, AssistantMes
         match entry.event:
             case Settings() if found is None:
                 settings = entry.event
-            case RequestSent(aside=False, renderer=renderer) if entry.request == number:
-                found = None if "+summary/" in renderer else entry.version - 1
+            case RequestSent(aside=False) if entry.request == number:
+                found = None if asks_for_summary(entry.event) else entry.version - 1
             case AssistantMessage() if entry.request == number:
                 reply = entry.event
     if found is None or settings is None:
