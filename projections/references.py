@@ -9,7 +9,7 @@ from turnlog.projections.following import follow
 from turnlog.sessions.audit_events import Loss
 from turnlog.sessions.blocks import FileBlock
 from turnlog.sessions.events import Event, WithBlocks
-from turnlog.sessions.history import stand_in_event
+from turnlog.sessions.history import NOTHING, stand_in_event
 from turnlog.sessions.log import Log
 from turnlog.sessions.records import Record
 
@@ -56,4 +56,4 @@ def _held(record: Record) -> Iterator[Event]:
     yield record.event
     if isinstance(record.event, Loss):
         for (_, event_type), part in zip(record.event.stand_ins, record.parts[1:], strict=False):
-            yield stand_in_event(event_type, part or b"{}")
+            yield stand_in_event(event_type, part or NOTHING)

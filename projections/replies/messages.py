@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import Raw
 
-from turnlog.projections.replies.reply import Json, Reply, loads, raw_fields
+from turnlog.projections.replies.reply import Json, Reply, loads, present, raw_fields
 from turnlog.sessions.blocks import ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Finish
 from turnlog.sessions.payloads import to_json, well_formed
@@ -61,7 +61,7 @@ class MessagesReply(Reply):
 
     def _note(self, status: Json, counted: Json) -> None:
         self._stop_reason = status.get("stop_reason") or self._stop_reason
-        self._counts |= {key: n for key, n in (counted.get("usage") or {}).items() if n is not None}
+        self._counts |= present(counted.get("usage") or {})
         if self._counts:
             # Unlike OpenAI's, its `input_tokens` leaves out what the cache read or wrote.
             kinds = "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
@@ -79,17 +79,13 @@ class MessagesReply(Reply):
             block = start | joined
             if block["type"] == "tool_use":
                 arguments = arguments or to_json(block.get("input") or {}).decode()
-                extra = raw_fields(_present(block), "type", "id", "name", "input")
+                extra = raw_fields(present(block), "type", "id", "name", "input")
                 blocks.append(self._call(block.get("id"), block.get("name"), arguments, extra))
             elif block["type"] != "text":
                 if arguments and finish == "stop":  # A tool that the provider runs itself.
                     block["input"] = loads(arguments)
                 blocks.append(ProviderBlock(Raw(to_json(block))))
             elif block.get("text"):
-                extra = raw_fields(_present(block), "type", "text")
+                extra = raw_fields(present(block), "type", "text")
                 blocks.append(TextBlock(well_formed(block["text"]), extra or None))
         return AssistantMessage(tuple(blocks), finish, self.usage)
-
-
-def _present(block: Json) -> Json:
-    return {key: value for key, value in block.items() if value is not None}

@@ -84,6 +84,10 @@ class Reply(ABC):
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
 
+def present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def raw_fields(fields: Json, *ours: str) -> dict[str, Raw]:
     return {key: Raw(to_json(value)) for key, value in fields.items() if key not in ours}
 

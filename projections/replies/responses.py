@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from turnlog.projections.replies.reply import Json, Reply, raw_fields, reported_error
+from turnlog.projections.replies.reply import Json, Reply, present, raw_fields, reported_error
 from turnlog.sessions.blocks import ProviderBlock, TextBlock, ToolCall
 from turnlog.sessions.events import AssistantMessage, Finish
 from turnlog.sessions.payloads import to_json, well_formed
@@ -48,12 +48,11 @@ class ResponsesReply(Reply):
     def _assemble(self, finish: Finish) -> AssistantMessage:
         blocks: list[TextBlock | ToolCall | ProviderBlock] = []
         for item in self._items:
-            present = {key: value for key, value in item.items() if value is not None}
             if item["type"] == "message":
-                extra = raw_fields(present, "type", "role", "content")
+                extra = raw_fields(present(item), "type", "role", "content")
                 blocks.append(TextBlock(well_formed(_text(item)), extra or None))
             elif item["type"] == "function_call":
-                extra = raw_fields(present, "type", "call_id", "name", "arguments")
+                extra = raw_fields(present(item), "type", "call_id", "name", "arguments")
                 arguments = item.get("arguments") or ""
                 blocks.append(self._call(item.get("call_id"), item.get("name"), arguments, extra))
             else:

@@ -120,7 +120,7 @@ class App:
         found, route = next(((f, r) for f, r in matches if r.method == method), (None, None))
         request = Request({**scope, "path_params": found.groupdict() if found else {}}, receive)
         response = await self._respond(request, route, path, [r.method for _, r in matches])
-        extra = guard.HEADERS | (_TUS if route and "/tus" in route.path else {})
+        extra = guard.HEADERS | (upload_routes.TUS if route and "/tus" in route.path else {})
 
         if response.status_code >= 400 and scope["http_version"] == "1.1":
             extra["connection"] = "close"  # Its body may be unread, so the line cannot be reused.
@@ -172,9 +172,6 @@ class App:
         except Exception as error:
             problem = problem_of(error)
             return _problem(problem, STATUSES.get(problem.code, 500))
-
-
-_TUS = {**upload_routes.TUS, "tus-version": "1.0.0"}
 
 
 @cache

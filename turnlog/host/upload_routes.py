@@ -25,7 +25,8 @@ from turnlog.sessions.blocks import Count, Reader
 
 routes = Routes()
 
-TUS = {"tus-resumable": "1.0.0"}
+TUS = {"tus-resumable": "1.0.0", "tus-version": "1.0.0"}
+"""The headers of every response from a tus route."""
 
 _PART = "application/offset+octet-stream"
 _UPLOAD = f"{SESSION}/tus/{{upload}}"
@@ -43,8 +44,7 @@ async def upload_file(
 @routes.add("OPTIONS", f"{SESSION}/tus", 204)
 async def describe_tus(call: Call, id: str) -> Response:
     """What this host has of the tus protocol."""
-    extensions = "creation,expiration,termination"
-    return Response(None, 204, {**TUS, "tus-version": "1.0.0", "tus-extension": extensions})
+    return Response(None, 204, {"tus-extension": "creation,expiration,termination"})
 
 
 @routes.add("POST", f"{SESSION}/tus", 201, gives="text/plain")

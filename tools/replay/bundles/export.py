@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from turnlog.attachments.objects import CHUNK_BYTES
-from turnlog.errors import DamageError
 from turnlog.progress import Progress
 from turnlog.projections.lineage import name_of
 from turnlog.projections.references import objects_of
@@ -23,7 +22,7 @@ from turnlog.session.home import Home
 from turnlog.sessions import records
 from turnlog.sessions.control_events import ChildStarted
 from turnlog.sessions.history import History
-from turnlog.sessions.streams import chained
+from turnlog.sessions.streams import chained, missing
 
 
 class Exported(Struct, frozen=True):
@@ -127,7 +126,7 @@ class _Events:
             if len(self.hashes) % 8192 == 0:
                 self._progress("Reading events", len(self.hashes), 0)
         if upto not in (None, last):
-            raise DamageError("chain", "the event is missing", last + 1)
+            raise missing(last + 1)
         self.ordinals += self._home.log.recorder.ordinals(stream, last)
         self.spans.append(Span(stream, last - (len(self.hashes) - before) + 1, last, name))
         return children

@@ -11,6 +11,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from turnlog.sessions.blocks import Count, NonEmpty
+from turnlog.sessions.readings import Positive
 
 FORMAT = 1
 BLOCK = tarfile.BLOCKSIZE
@@ -25,7 +26,6 @@ MANIFEST, SIGNATURE, CHECKPOINT, PROOF, EVENTS = (
 LENGTH_BYTES = 4
 """Before each event."""
 
-Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 StreamId = Annotated[str, Meta(pattern=r"\A(?!store\Z)[A-Za-z0-9_-]{1,64}\Z")]
 
 

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 
+from turnlog.attachments.objects import read
 from turnlog.replay.bundles import manifest as layout
 from turnlog.replay.bundles.bundle import Bundle
 from turnlog.replay.html.markup import Markup, opening, tag
@@ -59,7 +60,7 @@ class Files:
         size = self._size(object_id) or 0
         if size > self._room or len(self._shown) >= IMAGES:
             return self._leave_out("this page has no room left for it")
-        data = b"".join(self._bundle.chunks(object_id))
+        data = read(self._bundle, object_id)
         if not (found := _FORMATS.match(data)):
             return self._leave_out("it is not a PNG, JPEG, GIF or WebP file")
         self._room -= size
