@@ -10,7 +10,6 @@ import heapq
 import math
 import os
 import re
-import shutil
 import sqlite3
 import tempfile
 import unicodedata
@@ -126,9 +125,6 @@ class SearchIndex:
     def texts(self) -> set[str]:
         """The ids of those that anything is held of."""
         return {f"sha256:{file.name[:64]}" for file in self._folder.glob("[0-9a-f]" * 64 + ".*")}
-
-    def clear(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _file(self, text_id: str) -> Path:
         if not re.fullmatch(r"sha256:[0-9a-f]{64}", text_id):

@@ -1,6 +1,7 @@
 import hashlib
 import os
 import re
+import shutil
 import stat
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -165,7 +166,7 @@ def rot(file):
         rot,
         lambda file: os.truncate(file, 5000),
         lambda file: file.write_bytes(file.read_bytes().replace(b"lichen", b"litmus")),
-        lambda file: SearchIndex(file.parent).clear(),
+        lambda file: shutil.rmtree(file.parent),
     ],
 )
 def test_damage_is_a_retryable_error_that_adding_again_mends(index, add, folder, damage):
