@@ -1,1 +1,1 @@
-"""The content-addressed object store, file names, images, and the derived index."""
+"""The content-addressed object store, file names, images, extractors, and the derived indexes."""

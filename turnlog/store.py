@@ -60,7 +60,7 @@ class ObjectInfo(Struct, frozen=True):
 
 
 class BaseStore:
-    """Everything in `Store` but replay."""
+    """The part of `Store` that holds sessions and attachments. `api.py` adds audit and custody."""
 
     def __init__(
         self,

@@ -93,11 +93,10 @@ def blank(event: Event) -> Event:
 
 def without(event: Event, objects: Container[str], mentions: Mentions) -> Event:
     """With all that it has but these objects, and any mention of them."""
-    prose = (
-        {} if isinstance(event, Settings) else prose_of(event)
-    )  # The next turn would restore it.
     if type(event) is Opaque:
         return event
+    # The next turn would restore the settings' own words.
+    prose = {} if isinstance(event, Settings) else prose_of(event)
     changes: dict[str, object] = {name: mentions.blotted(text) for name, text in prose.items()}
     match event:
         case FilesGranted():

@@ -69,9 +69,8 @@ class Route(Struct, frozen=True):
             host.guard.check_ticket(request.query_params["ticket"], scope)
         elif self.access != "anyone":
             host.guard.check_token(request)
-        if self.path.startswith(
-            "/api/"
-        ):  # Most calls need no file, and the rest fail for themselves.
+        if self.path.startswith("/api/"):
+            # Most calls need no file, and the rest fail for themselves.
             host.sessions.readiness.check(bucket=False)
         try:
             given = msgspec.convert({**request.query_params, **path}, self.query, strict=False)

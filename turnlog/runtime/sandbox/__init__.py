@@ -1,7 +1,6 @@
 """Python, confined by bubblewrap.
 
-`mounts` says what can be seen, `shelf` puts a session's files in one folder, and `process` runs
-the sandbox from outside. `guest` is what runs inside it.
+`mounts` says what can be seen, `process` runs the sandbox from outside, and `guest` runs inside it.
 """
 
 from turnlog.runtime.sandbox.process import sandbox_problem
