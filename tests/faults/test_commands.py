@@ -17,7 +17,7 @@ needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is 
         ("kill --kills 14", 14),
         pytest.param("disk --sample 2", 14, marks=needs_strace),
         pytest.param("syncs", 14, marks=needs_strace),
-        ("soak --rounds 3", 4),
+        ("soak --rounds 9", 4),
     ],
 )
 def test_it_finds_no_problem(words, lines, tmp_path, monkeypatch):

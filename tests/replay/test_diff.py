@@ -63,7 +63,7 @@ def test_of_several_withdrawals_the_one_at_the_first_difference_is_named(store, 
     late = asked.say("three")
     asked.log_request()
     asked.withdraw(messages=[late], reason="late")
-    what = {"messages": [early]} if first == "a message" else {"files": ["notes.txt"]}
+    what = {"messages": [early]} if first == "a message" else {"files": "notes.txt"}
     asked.withdraw(**what, reason="early")
     asked.say("four")
     asked.log_request()

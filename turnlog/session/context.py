@@ -41,7 +41,7 @@ class Context:
         journal = self._journal
         with journal.lock:
             bars = []
-            for wanted in files:
+            for wanted in [files] if isinstance(files, str) else files:
                 by_path = journal.files().by_path().items()
                 ids = {
                     b.attachment_id for p, b in by_path if wanted in (p, b.name, b.attachment_id)
