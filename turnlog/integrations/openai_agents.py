@@ -17,7 +17,8 @@ from turnlog.projections.recording.splitting import has_inline_file
 from turnlog.sessions.recorded_events import ItemsAdded
 from turnlog.store import BaseStore
 
-_appenders: WeakKeyDictionary[BaseStore, Appender] = WeakKeyDictionary()
+# Two for each store, so that one prepares a commit while the other waits for the disk.
+_appenders: WeakKeyDictionary[BaseStore, tuple[Appender, Appender]] = WeakKeyDictionary()
 # The standard library's, so that it takes and refuses just what `SQLiteSession` does.
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -34,7 +35,8 @@ class TurnlogSession(SessionABC):
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._recording = Recordings.of(store)[session_id]
-        self._appender = _appenders.setdefault(store, Appender())
+        pair = _appenders.setdefault(store, (Appender(), Appender()))
+        self._appender = pair[hash(session_id) % 2]
         self._recording.has_items = True
         self._closed = False
 
