@@ -1,7 +1,7 @@
 """What checkpoints cost the writers beside them, and what a new one costs.
 
 Threads append for two seconds while a checkpoint is made after each second: by no one, by another
-thread as in the host, or by another process that is already running. The three take turns on one
+thread, or by a running process of low priority, like the host's. The three take turns on one
 store, and each sample starts with every earlier event signed.
 
 A new checkpoint covers 1,000 more events than the last, in a small store and in a very large one.
@@ -23,8 +23,9 @@ SECONDS = 2
 SMALL, LARGE, NEW = 1000, 1_000_000, 1000
 
 SIGNER = """
-import sys
+import os, sys
 from turnlog import Store
+os.nice(10)
 with Store(sys.argv[1]) as store:
     for _ in sys.stdin:
         print(store.checkpoint().size, flush=True)
@@ -67,7 +68,7 @@ def beside_appends(writers, who):
         elsewhere()
         sample = partial(per_append, store, [store.session(f"s{i}") for i in range(writers)])
         ways = lambda: None, store.checkpoint, elsewhere
-        alone, thread, process = medians(7, *(partial(sample, way) for way in ways))
+        alone, thread, process = medians(15, *(partial(sample, way) for way in ways))
     yield within(f"Append, {who}, a checkpoint each second from a thread", thread, alone, 1.05)
     yield within("The same, from another process", process, alone, 1.05)
 
