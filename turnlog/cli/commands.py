@@ -1,5 +1,7 @@
 """The program, and the commands that read a store. Each imports only what it needs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -27,6 +29,7 @@ for _module in (talk_commands, audit_commands, custody_commands):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection is a fifteenth of a short command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
